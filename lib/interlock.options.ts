@@ -1,0 +1,55 @@
+import { checkDuration, checkInteger, checkKnown, invalidOption } from './checks.js';
+import type { Duration } from './checks.js';
+import type { LockModuleOptions } from './lock/index.js';
+import type { RateLimitModuleOptions } from './rate-limit/index.js';
+import type { RedisSource } from './redis/clients.js';
+import type { GatewaySettings } from './redis/gateway.js';
+import type { ScriptModuleOptions } from './script/index.js';
+import { MODULE } from './tokens.js';
+
+/** The options of `InterlockModule`. */
+export interface InterlockOptions extends ScriptModuleOptions {
+  /**
+   * A URL, ioredis options (Sentinel too), or a `Redis` or `Cluster` instance. An instance is used
+   * for its settings only. Default `'redis://127.0.0.1:6379'`.
+   */
+  redis?: RedisSource;
+  /** Starts the name of every key that the package keeps. Default `'interlock'`. */
+  prefix?: string;
+  /** The deadline of one Redis operation, reconnects included. Default `'2s'`. */
+  timeout?: Duration;
+  /** How many operations may wait for Redis before more are refused. Default 250,000. */
+  maxPending?: number;
+  /** How long lock holders get to finish at shutdown. Default `'10s'`. */
+  shutdownGrace?: Duration;
+  /** Defaults for locks, and the servers for Redlock. */
+  lock?: LockModuleOptions;
+  /** Global limits, and defaults for all limits. */
+  rateLimit?: RateLimitModuleOptions;
+}
+
+const KNOWN: (keyof InterlockOptions)[] = [
+  'redis',
+  'prefix',
+  'timeout',
+  'maxPending',
+  'shutdownGrace',
+  'lock',
+  'rateLimit',
+  'scripts',
+  'scripting',
+];
+
+const MAX_TIMEOUT_MS = 3_600_000;
+
+export function gatewaySettings(options: InterlockOptions): GatewaySettings {
+  checkKnown(options, KNOWN, MODULE);
+  const { prefix = 'interlock', timeout = '2s', maxPending = 250_000 } = options;
+  if (typeof prefix !== 'string' || !/^[^{}]+$/.test(prefix)) {
+    throw invalidOption(MODULE, 'prefix', 'a non-empty string without braces', prefix);
+  }
+  const timeoutMs = checkDuration(timeout, MODULE, 'timeout', 1);
+  if (timeoutMs > MAX_TIMEOUT_MS)
+    throw invalidOption(MODULE, 'timeout', 'an hour or less', timeout);
+  return { prefix, timeoutMs, maxPending: checkInteger(maxPending, MODULE, 'maxPending', 1) };
+}

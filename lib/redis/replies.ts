@@ -1,0 +1,29 @@
+/** Whether Redis itself sent this error, as opposed to the connection failing. */
+export const isReplyError = (error: Error): boolean => error.name === 'ReplyError';
+
+/**
+ * The word that says what kind of error Redis sent. Redis 6.2 buries the word of a command that
+ * failed inside a script.
+ */
+export function errorCode(message: string): string {
+  return (
+    /^ERR Error running script .*?: -([A-Z]+) /.exec(message)?.[1] ?? message.split(' ', 1)[0]!
+  );
+}
+
+export const isAuthError = (error: Error): boolean =>
+  isReplyError(error) && /^(WRONGPASS|NOAUTH|ERR invalid password)/.test(error.message);
+
+/** The request went to a server that does not own its keys, or not yet. */
+export const MISROUTED = new Set(['MOVED', 'ASK', 'TRYAGAIN', 'CLUSTERDOWN']);
+
+/** The server is not a working primary. A new connection may find one. */
+export const NOT_PRIMARY = new Set(['READONLY', 'MASTERDOWN', 'LOADING', 'UNBLOCKED']);
+
+/** States in which a server refuses work, and which a quick retry does not end. */
+export const UNAVAILABLE_STATES: ReadonlyMap<string, string> = new Map([
+  ['BUSY', 'it is BUSY with a script that runs too long, which SCRIPT KILL may end'],
+  ['OOM', 'it is out of memory (OOM)'],
+  ['NOREPLICAS', 'it has too few replicas to accept writes (NOREPLICAS)'],
+  ['MISCONF', 'it cannot save to disk and refuses writes (MISCONF)'],
+]);

@@ -1,0 +1,4 @@
+export interface ScriptModuleOptions {
+  scripts?: unknown[];
+  scripting?: object;
+}

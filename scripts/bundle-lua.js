@@ -1,0 +1,39 @@
+// Turns each `lib/<feature>/lua/*.lua` into a string constant in `lib/<feature>/lua.generated.ts`,
+// so that the package reads no files at run time. A line `--@include <path>` pulls in another file,
+// once. Files in sub-folders of `lua/` are only ever included.
+import { existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { basename, dirname, join, resolve } from 'node:path';
+import { fileURLToPath } from 'node:url';
+
+const lib = fileURLToPath(new URL('../lib', import.meta.url));
+
+function expand(file, seen = new Set()) {
+  if (seen.has(file)) return [];
+  seen.add(file);
+  return readFileSync(file, 'utf8')
+    .split(/\r?\n/)
+    .map((line) => line.trim())
+    .flatMap((line) => {
+      const [, included] = /^--@include (.+)$/.exec(line) ?? [];
+      if (included) return expand(resolve(dirname(file), included), seen);
+      return line === '' || line.startsWith('--') ? [] : [line];
+    });
+}
+
+function constant(file) {
+  const name = basename(file, '.lua').replaceAll('-', '_').toUpperCase();
+  return `export const ${name}_LUA: string = ${JSON.stringify(expand(file).join('\n'))};\n`;
+}
+
+export function bundleLua() {
+  for (const feature of readdirSync(lib)) {
+    const folder = join(lib, feature, 'lua');
+    if (!existsSync(folder)) continue;
+    const files = readdirSync(folder).filter((name) => name.endsWith('.lua'));
+    const text = files.map((name) => constant(join(folder, name))).join('');
+    const target = join(lib, feature, 'lua.generated.ts');
+    if (!existsSync(target) || readFileSync(target, 'utf8') !== text) writeFileSync(target, text);
+  }
+}
+
+if (process.argv[1] === fileURLToPath(import.meta.url)) bundleLua();

@@ -1,0 +1,101 @@
+import { once } from 'node:events';
+import { connect, createServer } from 'node:net';
+
+/** A TCP proxy on loopback that breaks the traffic to one Redis server on request. */
+export class FaultProxy {
+  host = '127.0.0.1';
+  /** Replies dropped so far. */
+  dropped = 0;
+  #sockets = new Set();
+  #drops = [];
+  #mode = 'open';
+  #delayMs = 0;
+  #server = createServer({ noDelay: true }, (client) => this.#relay(client));
+
+  static async start(target) {
+    const proxy = new FaultProxy();
+    proxy.target = target;
+    await once(proxy.#server.listen(0, proxy.host), 'listening');
+    proxy.port = proxy.#server.address().port;
+    proxy.url = `redis://${proxy.host}:${proxy.port}`;
+    return proxy;
+  }
+
+  /** Lets the next matching request run, then cuts its connection in place of the reply. */
+  dropNextReply(pattern = /eval/i) {
+    return new Promise((resolve) => this.#drops.push({ pattern, resolve }));
+  }
+
+  /** Swallows all traffic, on old and new connections, and closes nothing. */
+  blackHole() {
+    this.#mode = 'silent';
+  }
+
+  /** Cuts every connection and refuses new ones. */
+  refuse() {
+    this.#mode = 'refuse';
+    this.reset();
+  }
+
+  /** Holds back each reply for this long. */
+  delayReplies(ms) {
+    this.#delayMs = ms;
+  }
+
+  /** Cuts the open connections, or those whose requests so far have matched. */
+  reset(pattern) {
+    for (const pair of this.#sockets) if (!pattern || pattern.test(pair.head)) pair.cut();
+  }
+
+  /** Silences for good the open connections whose first requests matched. */
+  silence(pattern) {
+    for (const pair of this.#sockets) if (pattern.test(pair.head)) pair.broken = true;
+  }
+
+  /** Ends every fault. A connection that has lost bytes stays silent, as behind a dead router. */
+  heal() {
+    this.#mode = 'open';
+    this.#delayMs = 0;
+    this.#drops = [];
+  }
+
+  async stop() {
+    this.refuse();
+    await new Promise((resolve) => this.#server.close(resolve));
+  }
+
+  #relay(client) {
+    if (this.#mode === 'refuse') return client.destroy();
+    const redis = connect({ host: this.host, port: this.target.port, noDelay: true });
+    const pair = {
+      head: '',
+      broken: false,
+      cut: () => {
+        this.#sockets.delete(pair);
+        client.destroy();
+        redis.destroy();
+      },
+    };
+    const passes = () => !(pair.broken ||= this.#mode === 'silent');
+    let drop;
+    this.#sockets.add(pair);
+    for (const socket of [client, redis]) socket.on('error', pair.cut).on('close', pair.cut);
+
+    client.on('data', (chunk) => {
+      if (!passes()) return;
+      if (pair.head.length < 2000) pair.head += chunk.toString('latin1', 0, 2000);
+      const at = this.#drops.findIndex(({ pattern }) => pattern.test(chunk.toString('latin1')));
+      if (!drop && at >= 0) [drop] = this.#drops.splice(at, 1);
+      redis.write(chunk);
+    });
+    redis.on('data', (chunk) => {
+      if (!passes()) return;
+      if (drop && !chunk.includes('-NOSCRIPT')) {
+        this.dropped++;
+        pair.cut();
+        drop.resolve();
+      } else if (this.#delayMs > 0) setTimeout(() => client.write(chunk), this.#delayMs);
+      else client.write(chunk);
+    });
+  }
+}

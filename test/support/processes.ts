@@ -1,0 +1,28 @@
+import { fork } from 'node:child_process';
+import { once } from 'node:events';
+import { rmSync } from 'node:fs';
+import { fileURLToPath } from 'node:url';
+import { bundle } from './bundle.js';
+import { onCleanup } from './cleanup.js';
+import { until } from './waiting.js';
+
+/** Runs a TypeScript program as a real process. It reports back through `process.send`. */
+export async function startProcess(program: URL, env = {}) {
+  const file = await bundle(fileURLToPath(program));
+  const child = fork(file, { env: { ...process.env, ...env }, execArgv: [] });
+  const messages = [];
+  const exited = once(child, 'exit');
+  child.on('message', (message) => messages.push(message));
+  onCleanup(async () => {
+    child.kill('SIGKILL');
+    await exited;
+    rmSync(file);
+  });
+  return {
+    child,
+    messages,
+    exited,
+    /** Waits for the first message whose `type` is this. */
+    message: (type) => until(() => messages.find((message) => message.type === type), 20_000),
+  };
+}
