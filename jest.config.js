@@ -6,6 +6,8 @@ export default {
   moduleNameMapper: {
     '^nestjs-interlock$': '<rootDir>/lib/index.ts',
     '^nestjs-interlock/([\\w-]+)$': '<rootDir>/lib/$1/index.ts',
+    // Fastify's own copy is ESM only, which jest cannot require on Node 20.
+    '^path-to-regexp$': '<rootDir>/node_modules/path-to-regexp/dist/index.js',
     '^(\\.{1,2}/.*)\\.js$': '$1',
   },
   globalSetup: '<rootDir>/test/support/global-setup.js',

@@ -9,6 +9,7 @@ import { DiscoveryModule } from '@nestjs/core';
 import { InterlockEvents } from './events.js';
 import { gatewaySettings } from './interlock.options.js';
 import type { InterlockOptions } from './interlock.options.js';
+import { LockLifecycle } from './lock/lock.lifecycle.js';
 import { lockProviders } from './lock/lock.providers.js';
 import { MethodBinder } from './nest/method-binder.js';
 import { transportProviders } from './nest/transport.providers.js';
@@ -62,6 +63,7 @@ export class InterlockModule implements OnModuleInit, OnApplicationShutdown {
   constructor(
     @Inject(RedisGateway) private readonly gateway: RedisGateway,
     @Inject(MethodBinder) private readonly binder: MethodBinder,
+    @Inject(LockLifecycle) private readonly locks: LockLifecycle,
   ) {}
 
   /** Sets the module up with the given options. */
@@ -98,7 +100,7 @@ export class InterlockModule implements OnModuleInit, OnApplicationShutdown {
   onModuleInit(): Promise<void> {
     return this.gateway.booting(async () => {
       this.binder.bindAll();
-      await this.gateway.connect();
+      await Promise.all([this.locks.open(), this.gateway.connect()]);
     });
   }
 

@@ -1,3 +1,69 @@
 import type { Provider } from '@nestjs/common';
+import { checkDuration } from '../checks.js';
+import type { Duration } from '../checks.js';
+import { ConfigurationError } from '../errors.js';
+import { InterlockEvents } from '../events.js';
+import { isCluster, templateOf } from '../redis/clients.js';
+import type { RedisSource } from '../redis/clients.js';
+import { RedisGateway } from '../redis/gateway.js';
+import { INTERLOCK_OPTIONS, MODULE } from '../tokens.js';
+import { defaultTerms } from './lock.options.js';
+import type { LockModuleOptions } from './lock.options.js';
+import { LockRuntime } from './lock.runtime.js';
+import { LockService } from './lock.service.js';
+import { LockLifecycle } from './lock.lifecycle.js';
+import { LockedClasses } from './locked-classes.js';
+import { Locker } from './locker.js';
+import { LockStore } from './store/lock.store.js';
+import { QuorumStore } from './store/quorum.store.js';
+import { ServerStore } from './store/server.store.js';
 
-export const lockProviders: Provider[] = [];
+interface Options {
+  lock?: LockModuleOptions;
+  shutdownGrace?: Duration;
+}
+
+function quorumOf(sources: readonly RedisSource[], main: RedisGateway) {
+  const templates = sources.map((source, i) => templateOf(source, MODULE, `lock.quorum[${i}]`));
+  const addresses = templates.flatMap((template) => {
+    if (isCluster(template) || template.options.sentinels) return [];
+    return [template.options.path ?? `${template.options.host}:${template.options.port}`];
+  });
+  if (new Set(addresses).size < addresses.length) {
+    throw new ConfigurationError(`${MODULE}: "lock.quorum" names one server twice.`);
+  }
+  return new QuorumStore(templates.map((template) => new ServerStore(main.openGateway(template))));
+}
+
+function createStore({ lock }: Options, gateway: RedisGateway): LockStore {
+  const { quorum } = defaultTerms(lock);
+  return quorum ? quorumOf(lock!.quorum!, gateway) : new ServerStore(gateway);
+}
+
+function createLocker(options: Options, store: LockStore, events: InterlockEvents): Locker {
+  return new Locker(new LockRuntime(store, events), defaultTerms(options.lock));
+}
+
+function createLifecycle(
+  { shutdownGrace = '10s' }: Options,
+  locker: Locker,
+  classes: LockedClasses,
+): LockLifecycle {
+  return new LockLifecycle(locker, classes, checkDuration(shutdownGrace, MODULE, 'shutdownGrace'));
+}
+
+export const lockProviders: Provider[] = [
+  { provide: LockStore, useFactory: createStore, inject: [INTERLOCK_OPTIONS, RedisGateway] },
+  {
+    provide: Locker,
+    useFactory: createLocker,
+    inject: [INTERLOCK_OPTIONS, LockStore, InterlockEvents],
+  },
+  {
+    provide: LockLifecycle,
+    useFactory: createLifecycle,
+    inject: [INTERLOCK_OPTIONS, Locker, LockedClasses],
+  },
+  LockedClasses,
+  LockService,
+];

@@ -4,7 +4,7 @@ import { ConfigurationError } from '../errors.js';
 import { flatten, Invocation } from './invocation.js';
 import type { Chain } from './invocation.js';
 import type { AnyMethod, Around, Layer, Site } from './layer.js';
-import { injectInto, propertyFor } from './services.js';
+import { injectInto, propertyFor, unbound } from './services.js';
 import type { Host } from './services.js';
 
 const registry = new WeakMap<object, Map<string | symbol, DecoratedMethod>>();
@@ -88,10 +88,10 @@ export class DecoratedMethod implements Site {
     return this.prepare().reduceRight<Chain>(
       (inner, around, index) => {
         const layer = this.layers[index]!;
-        const property = propertyFor(layer.service);
+        const property = layer.service && propertyFor(layer.service);
         return (call) => {
-          const service = (call.self as Host | undefined)?.[property];
-          if (service === undefined) throw this.unbound(layer);
+          const service = property && (call.self as Host | undefined)?.[property];
+          if (property && service === undefined) throw unbound(this.name, layer.decorator);
           return around(service, call, () => {
             try {
               return inner(call);
@@ -102,14 +102,6 @@ export class DecoratedMethod implements Site {
         };
       },
       (call) => call.run(method),
-    );
-  }
-
-  private unbound(layer: Layer): ConfigurationError {
-    return new ConfigurationError(
-      `${this.name} has ${layer.decorator}, but no InterlockModule is behind this instance. ` +
-        'Import InterlockModule.forRoot(), or InterlockTestingModule.forRoot() in a test, ' +
-        'and get the instance from Nest instead of calling new.',
     );
   }
 }
@@ -131,7 +123,7 @@ export function addLayer<S>(
   let method = methods.get(key);
   if (!method) methods.set(key, (method = new DecoratedMethod(prototype, key)));
   method.add(layer as Layer, descriptor);
-  injectInto(prototype, layer.service);
+  if (layer.service) injectInto(prototype, layer.service);
 }
 
 /** The decorated methods of an instance or prototype, inherited ones included. */

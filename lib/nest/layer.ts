@@ -34,7 +34,7 @@ export interface Call {
 export type Around<S> = (service: S, call: Call, next: () => Promise<unknown>) => Promise<unknown>;
 
 /** From the outside in, whatever the written order: nobody waits for a limit while holding a lock. */
-export const RANK = { rateLimit: 0, lock: 1, script: 2 } as const;
+export const RANK = { requestLock: -1, rateLimit: 0, lock: 1, script: 2 } as const;
 
 /** What one decorator adds to a method. */
 export interface Layer<S = unknown> {
@@ -42,7 +42,7 @@ export interface Layer<S = unknown> {
   readonly decorator: string;
   readonly rank: number;
   /** The provider that `around` gets, from the app that made the instance. */
-  readonly service: Type<S>;
+  readonly service?: Type<S>;
   /** Checks the decorator's options. Called once: at boot, or at the first call. */
   prepare(site: Site): Around<S>;
   /** Called at the boot of each app that has the class. */

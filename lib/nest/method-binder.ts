@@ -43,13 +43,13 @@ export class MethodBinder {
   private bind(instance: unknown): unknown {
     for (const method of isObject(instance) ? decoratedMethodsOf(instance) : []) {
       for (const layer of method.layers) {
-        (instance as Host)[propertyFor(layer.service)] = this.serviceFor(layer);
+        if (layer.service) (instance as Host)[propertyFor(layer.service)] = this.serviceFor(layer);
       }
     }
     return instance;
   }
 
   private serviceFor({ service }: Layer): unknown {
-    return this.moduleRef.get(service, { strict: false });
+    return service && this.moduleRef.get(service, { strict: false });
   }
 }

@@ -36,6 +36,7 @@ export class RedisGateway implements Road {
   lost = false;
   private readonly lanes = new Set<Lane>();
   private readonly clients = new Set<Client>();
+  private readonly others: RedisGateway[] = [];
   private readonly watchers = new Set<() => void>();
   private readonly connecting = new Map<Lane, Promise<Link[]>>();
   private lostTimer: NodeJS.Timeout | undefined;
@@ -43,8 +44,8 @@ export class RedisGateway implements Road {
 
   constructor(
     private readonly template: Client,
-    readonly settings: GatewaySettings,
-    events: InterlockEvents,
+    private readonly settings: GatewaySettings,
+    private readonly events: InterlockEvents,
   ) {
     this.timeoutMs = settings.timeoutMs;
     this.maxPending = settings.maxPending;
@@ -76,6 +77,13 @@ export class RedisGateway implements Road {
     client.on('error', () => {});
     this.clients.add(client);
     return client;
+  }
+
+  /** The road to another deployment, with the same settings. It is closed with this one. */
+  openGateway(template: Client): RedisGateway {
+    const other = new RedisGateway(template, this.settings, this.events);
+    this.others.push(other);
+    return other;
   }
 
   /** Loads a script on each of the lane's servers, now and whenever one comes back. */
@@ -117,6 +125,7 @@ export class RedisGateway implements Road {
 
   /** Lets what is under way finish, for at most the timeout, and closes every connection. */
   async close(): Promise<void> {
+    const others = this.others.map((other) => other.close());
     const deadline = performance.now() + this.timeoutMs;
     const busy = (client: Client) => 'commandQueue' in client && client.commandQueue.length > 0;
     while (performance.now() < deadline && (this.pending > 0 || [...this.clients].some(busy))) {
@@ -128,6 +137,7 @@ export class RedisGateway implements Road {
     for (const lane of this.lanes) lane.close();
     for (const client of this.clients) client.disconnect();
     this.topology.close();
+    await Promise.all(others);
   }
 
   private async connectOnce(lane: Lane): Promise<Link[]> {

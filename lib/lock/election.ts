@@ -1,0 +1,83 @@
+import { once } from 'node:events';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Logger } from '@nestjs/common';
+import { onAbort } from '../abort.js';
+import { detached } from '../detached.js';
+import { RedisUnavailableError, ShutdownError } from '../errors.js';
+import type { Lock } from './lock.interface.js';
+import { LockLostError } from './lock.errors.js';
+import type { Terms } from './lock.options.js';
+import type { Locker } from './locker.js';
+
+/** One spell as the leader. `signal` aborts on loss, on `stop()` and at shutdown. */
+export type Leadership = Pick<Lock, 'signal' | 'fence' | 'assertHeld'>;
+
+/** An instance's standing candidacy, from `LockService.lead`. */
+export interface Election {
+  readonly isLeader: boolean;
+  /** Ends the candidacy. Resolves once the function has settled and the lock is released. */
+  stop(): Promise<void>;
+}
+
+/** The pause before the next campaign, after an outage or a failure of the function. */
+const RETRY_MS = 500;
+
+export class Candidate implements Election {
+  private readonly stopping = new AbortController();
+  private readonly finished: Promise<void>;
+  private term: AbortSignal | undefined;
+
+  constructor(
+    private readonly locker: Locker,
+    private readonly key: string,
+    private readonly terms: Terms,
+    private readonly work: (leadership: Leadership) => unknown,
+  ) {
+    if (locker.runtime.draining) this.stopping.abort(new ShutdownError());
+    locker.runtime.candidates.add(this);
+    this.finished = detached(() => this.campaign());
+  }
+
+  get isLeader(): boolean {
+    return this.term?.aborted === false;
+  }
+
+  stop(): Promise<void> {
+    this.stopping.abort();
+    return this.finished;
+  }
+
+  private async campaign(): Promise<void> {
+    const { signal } = this.stopping;
+    const terms = { ...this.terms, wait: Infinity, signal };
+    while (!signal.aborted) {
+      try {
+        await this.locker.run(this.key, terms, (lock) => this.serve(lock), this.key.split(':')[0]);
+      } catch (error) {
+        if (signal.aborted || error instanceof LockLostError) continue;
+        if (!(error instanceof RedisUnavailableError)) {
+          new Logger('Interlock').error(`The leader of "${this.key}" failed and steps down`, error);
+        }
+        await sleep(RETRY_MS, undefined, { signal }).catch(() => {});
+      }
+    }
+    this.locker.runtime.candidates.delete(this);
+  }
+
+  /** A function that returns stays the leader: it may have started timers that heed the signal. */
+  private async serve(lock: Lock): Promise<void> {
+    const term = new AbortController();
+    const { signal } = term;
+    const sources = [lock.signal, this.stopping.signal];
+    if (sources.some((source) => source.aborted)) return;
+    const listening = sources.map((source) => onAbort(source, () => term.abort(source.reason)));
+    this.term = signal;
+    try {
+      await this.work({ signal, fence: lock.fence, assertHeld: () => lock.assertHeld() });
+      if (!signal.aborted) await once(signal, 'abort');
+    } finally {
+      term.abort();
+      for (const stopListening of listening) stopListening();
+    }
+  }
+}

@@ -1,0 +1,42 @@
+import type { Duration } from '../checks.js';
+
+/** A held lock. `await using` releases it at the end of the block. */
+export interface Lock extends AsyncDisposable {
+  /** The key's parts, escaped and joined by `:`. */
+  readonly key: string;
+  /** Grows with every grant of the key. Have your database refuse writes with a smaller one. */
+  readonly fence: number;
+  /** Aborts, with a `LockLostError`, before the lease can have run out in Redis. */
+  readonly signal: AbortSignal;
+  /** Throws a `LockLostError` unless the lock is known to be held. No round trip. */
+  assertHeld(): void;
+  /** Gives the lock up. False if it was no longer held. Never rejects. */
+  release(): Promise<boolean>;
+  /** Makes the lock last at least this long from now. */
+  extend(lease: Duration): Promise<void>;
+  /** Turns a write lock into a read lock, with no gap in which a writer could get in. */
+  downgrade(): Promise<void>;
+  /**
+   * Leaves the lock held, and gives a token with which any process can adopt it, once.
+   * @param within How long it waits to be adopted, at least. One lease by default.
+   */
+  handOver(within?: Duration): Promise<string>;
+}
+
+/** A lock's state, as `LockService.inspect` found it. */
+export interface LockInfo {
+  key: string;
+  held: boolean;
+  /** How it is held, or `null` when it is free. */
+  mode: 'write' | 'read' | 'semaphore' | null;
+  holders: number;
+  /** The time until the last holder's lease ends. */
+  ttlMs: number;
+  /** The length of the queue. */
+  waiting: number;
+  /** The fence of the latest grant, while the lock is held. */
+  fence?: number;
+  /** A semaphore's size, and how much of it is taken. */
+  permits?: number;
+  permitsUsed?: number;
+}

@@ -1,0 +1,142 @@
+import {
+  checkBoolean,
+  checkDuration,
+  checkInteger,
+  checkKnown,
+  checkOneOf,
+  checkReplicas,
+  checkSignal,
+  checkWait,
+  invalidOption,
+} from '../checks.js';
+import type { Duration, Replicas } from '../checks.js';
+import { ConfigurationError } from '../errors.js';
+import type { RedisSource } from '../redis/clients.js';
+import { MODULE } from '../tokens.js';
+
+/** How a lock is kept, once it is held. */
+export interface LeaseOptions {
+  /** How long the lock outlives a dead holder. Renewed at a third. Default `'30s'`. */
+  lease?: Duration;
+  /** With `false` there is no watchdog: the lock ends with its lease. */
+  renew?: boolean;
+  /** Keeps others out for this long after the grant, without delaying the caller. */
+  holdAtLeast?: Duration;
+  /** Stops renewing, and aborts the lock's signal, this long after the grant. */
+  maxHold?: Duration;
+  /** How many replicas must acknowledge a grant or renewal. Default `'auto'`. */
+  replicas?: Replicas;
+}
+
+/** How a lock is taken and kept. */
+export interface LockOptions extends LeaseOptions {
+  /** How long to queue: `0`, a duration or `Infinity`. Default `'10s'`. */
+  wait?: Duration;
+  /** Cancels the wait. The call then rejects with the signal's reason. */
+  signal?: AbortSignal;
+  /** Readers share a lock, and a writer has it alone. Default `'write'`. */
+  mode?: 'write' | 'read';
+  /** Makes the lock a semaphore of this size. */
+  permits?: number;
+  /** How many of the semaphore's permits this call takes. Default 1. */
+  weight?: number;
+}
+
+/** The `lock` section of the module's options. */
+export interface LockModuleOptions extends Pick<LockOptions, 'lease' | 'wait' | 'replicas'> {
+  /** Independent servers for Redlock, each given like `redis`. A lock needs a majority of them. */
+  quorum?: readonly RedisSource[];
+}
+
+/** Values of `Terms.permits` for locks that are not semaphores. */
+export const WRITE = 0;
+export const READ = -1;
+
+/** Checked options, with the defaults filled in. Times are in milliseconds. */
+export interface Terms {
+  readonly lease: number;
+  /** The lease if the call named one, and otherwise 0. */
+  readonly askedLease: number;
+  readonly renew: boolean;
+  readonly wait: number;
+  readonly signal: AbortSignal | undefined;
+  readonly permits: number;
+  readonly weight: number;
+  readonly holdAtLeast: number;
+  readonly maxHold: number;
+  readonly replicas: Replicas;
+  /** Whether locks are taken on a quorum, which has no shared locks. */
+  readonly quorum: boolean;
+}
+
+export const LEASE_OPTIONS = ['lease', 'renew', 'holdAtLeast', 'maxHold', 'replicas'];
+export const LOCK_OPTIONS = [...LEASE_OPTIONS, 'wait', 'signal', 'mode', 'permits', 'weight'];
+
+export const MIN_LEASE_MS = 10;
+
+const BUILT_IN: Terms = {
+  lease: 30_000,
+  askedLease: 0,
+  renew: true,
+  wait: 10_000,
+  signal: undefined,
+  permits: WRITE,
+  weight: 1,
+  holdAtLeast: 0,
+  maxHold: Infinity,
+  replicas: 'auto',
+  quorum: false,
+};
+
+export function defaultTerms(options: LockModuleOptions = {}): Terms {
+  const where = `${MODULE} (lock)`;
+  checkKnown(options, ['lease', 'wait', 'replicas', 'quorum'], where);
+  const { quorum, ...rest } = options;
+  if (quorum !== undefined && !(Array.isArray(quorum) && quorum.length > 0)) {
+    throw invalidOption(where, 'quorum', 'a list of Redis servers', typeof quorum);
+  }
+  const base = quorum ? { ...BUILT_IN, quorum: true, replicas: 0 } : BUILT_IN;
+  return { ...termsOf(rest, base, where), askedLease: 0 };
+}
+
+function permitsOf({ mode = 'write', permits, weight }: LockOptions, where: string): number {
+  const reads = checkOneOf(mode, where, 'mode', ['write', 'read']) === 'read';
+  if (permits === undefined) {
+    if (weight !== undefined) throw new ConfigurationError(`${where}: "weight" needs "permits".`);
+    return reads ? READ : WRITE;
+  }
+  if (reads) throw new ConfigurationError(`${where}: "permits" does not go with "mode": 'read'.`);
+  return checkInteger(permits, where, 'permits', 1, 1e12);
+}
+
+export function termsOf(
+  options: LockOptions | undefined,
+  defaults: Terms,
+  where: string,
+  known: readonly string[] = LOCK_OPTIONS,
+): Terms {
+  if (options === undefined) return defaults;
+  checkKnown(options, known, where);
+  const { lease, renew, wait, weight, holdAtLeast, maxHold, replicas } = options;
+  const permits = permitsOf(options, where);
+  if (defaults.quorum && permits !== WRITE)
+    throw notOnQuorum(where, permits === READ ? `"mode": 'read'` : '"permits"');
+  const askedLease = lease === undefined ? 0 : checkDuration(lease, where, 'lease', MIN_LEASE_MS);
+  return {
+    lease: askedLease || defaults.lease,
+    askedLease,
+    renew: renew === undefined || checkBoolean(renew, where, 'renew'),
+    wait: wait === undefined ? defaults.wait : checkWait(wait, where),
+    signal: checkSignal(options.signal, where),
+    permits,
+    weight: weight === undefined ? 1 : checkInteger(weight, where, 'weight', 1, permits),
+    holdAtLeast: holdAtLeast === undefined ? 0 : checkDuration(holdAtLeast, where, 'holdAtLeast'),
+    maxHold: maxHold === undefined ? Infinity : checkDuration(maxHold, where, 'maxHold', 1),
+    replicas: replicas === undefined ? defaults.replicas : checkReplicas(replicas, where),
+    quorum: defaults.quorum,
+  };
+}
+
+export function notOnQuorum(where: string, what: string): ConfigurationError {
+  return new ConfigurationError(`${where}: ${what} is not available with "lock.quorum" (Redlock).`);
+}

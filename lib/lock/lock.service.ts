@@ -1,0 +1,177 @@
+import { Inject, Injectable } from '@nestjs/common';
+import { checkFunction, invalidOption } from '../checks.js';
+import { encodeKey } from '../keys.js';
+import type { Key } from '../keys.js';
+import { Candidate } from './election.js';
+import type { Election, Leadership } from './election.js';
+import { LockTimeoutError } from './lock.errors.js';
+import type { Lock, LockInfo } from './lock.interface.js';
+import { LEASE_OPTIONS, LOCK_OPTIONS, READ, termsOf, WRITE } from './lock.options.js';
+import type { LeaseOptions, LockOptions, Terms } from './lock.options.js';
+import { Locker } from './locker.js';
+import { Action, LockOperation } from './store/lock.operation.js';
+import type { Inspection, Result } from './store/lock.operation.js';
+import { decodeHandover } from './tokens.js';
+
+const LEADER_OPTIONS = ['lease', 'maxHold', 'replicas'];
+
+/** Distributed locks: exclusive, read-write and semaphores, served in order of arrival. */
+@Injectable()
+export class LockService {
+  constructor(@Inject(Locker) private readonly locker: Locker) {}
+
+  /**
+   * Runs `work` under the lock, and releases it when `work` settles. Calls inside `work` that ask
+   * for the same lock re-enter it. Rejects with `LockLostError` if the lock ended first.
+   *
+   * @example
+   * await locks.withLock(['stock', sku], async (lock) => {
+   *   await stock.reserve(sku, { signal: lock.signal });
+   * });
+   */
+  withLock<T>(
+    key: Key,
+    work: (lock: Lock) => T | PromiseLike<T>,
+    options?: LockOptions,
+  ): Promise<T> {
+    const where = 'LockService.withLock';
+    try {
+      const terms = this.terms(options, where);
+      return this.locker.run(encodeKey(key, where), terms, checkFunction(work, where, 'work'));
+    } catch (error) {
+      // Not an async method: that would cost every call two more promises.
+      return Promise.reject(error);
+    }
+  }
+
+  /**
+   * Runs `work` under several locks, which it gets in the order of `keys`. Callers that name the
+   * same keys in another order cannot deadlock. `wait` is for all of them together.
+   *
+   * @example
+   * await locks.withLocks([['account', from], ['account', to]], () => transfer(from, to));
+   */
+  async withLocks<const K extends readonly Key[], T>(
+    keys: K,
+    work: (locks: { -readonly [I in keyof K]: Lock }) => T | PromiseLike<T>,
+    options?: LockOptions,
+  ): Promise<T> {
+    const where = 'LockService.withLocks';
+    if (!Array.isArray(keys)) throw invalidOption(where, 'keys', 'a list of keys', keys);
+    const encoded = Array.from(keys, (key) => encodeKey(key, where));
+    const run = checkFunction(work, where, 'work') as (locks: Lock[]) => T;
+    return await this.locker.runAll(encoded, this.terms(options, where), run);
+  }
+
+  /**
+   * Takes a lock that the caller must release.
+   *
+   * @example
+   * await using lock = await locks.acquire('report');
+   */
+  async acquire(key: Key, options?: LockOptions): Promise<Lock> {
+    const where = 'LockService.acquire';
+    return await this.locker.take(encodeKey(key, where), this.terms(options, where));
+  }
+
+  /** Like `acquire`, but gives `null` when the lock is busy, and does not wait unless `wait` is set. */
+  async tryAcquire(key: Key, options?: LockOptions): Promise<Lock | null> {
+    const where = 'LockService.tryAcquire';
+    const terms = this.terms(options, where);
+    try {
+      const wait = options?.wait === undefined ? 0 : terms.wait;
+      return await this.locker.take(encodeKey(key, where), { ...terms, wait });
+    } catch (error) {
+      if (error instanceof LockTimeoutError) return null;
+      throw error;
+    }
+  }
+
+  /**
+   * Takes over a lock from `lock.handOver()`, with a new fence. Rejects with `LockLostError` if it
+   * has expired, or if the token was used before.
+   */
+  async adopt(token: string, options?: LeaseOptions): Promise<Lock> {
+    const { key, terms, adopts } = this.adoption(token, options, 'LockService.adopt');
+    return await this.locker.take(key, terms, adopts);
+  }
+
+  /**
+   * Adopts a lock, and runs `work` under it as `withLock` does.
+   *
+   * @example
+   * await locks.withAdopted(job.data.lockToken, () => finishExport(job.data));
+   */
+  async withAdopted<T>(
+    token: string,
+    work: (lock: Lock) => T | PromiseLike<T>,
+    options?: LeaseOptions,
+  ): Promise<T> {
+    const where = 'LockService.withAdopted';
+    const { key, terms, adopts } = this.adoption(token, options, where);
+    return await this.locker.run(key, terms, checkFunction(work, where, 'work'), undefined, adopts);
+  }
+
+  /**
+   * Runs `work` on one instance at a time, and campaigns again after each loss until shutdown. The
+   * instance leads until `signal` aborts, even if `work` returns. If `work` throws, it steps down.
+   *
+   * @example
+   * locks.lead('outbox', async ({ signal }) => {
+   *   while (!signal.aborted) await relayNextBatch();
+   * });
+   */
+  lead(
+    key: Key,
+    work: (leadership: Leadership) => unknown,
+    options?: Pick<LeaseOptions, 'lease' | 'maxHold' | 'replicas'>,
+  ): Election {
+    const where = 'LockService.lead';
+    const terms = this.terms(options, where, LEADER_OPTIONS);
+    return new Candidate(
+      this.locker,
+      encodeKey(key, where),
+      terms,
+      checkFunction(work, where, 'work'),
+    );
+  }
+
+  /** How a lock is held, for how much longer, and how many wait for it. */
+  async inspect(key: Key): Promise<LockInfo> {
+    const encoded = encodeKey(key, 'LockService.inspect');
+    const found = (await this.ask(Action.inspect, encoded)) as Inspection;
+    const [holders, ttlMs, waiting, permits, permitsUsed, fence] = found;
+    const info: LockInfo = { key: encoded, held: holders > 0, mode: null, holders, ttlMs, waiting };
+    if (!info.held) return info;
+    if (permits === WRITE || permits === READ)
+      return { ...info, mode: permits === READ ? 'read' : 'write', fence };
+    return { ...info, mode: 'semaphore', fence, permits, permitsUsed };
+  }
+
+  /**
+   * Removes every holder, and lets the next waiter in. The holders find out at their next renewal
+   * or release. False if the lock was free.
+   */
+  async forceRelease(key: Key): Promise<boolean> {
+    return (await this.ask(Action.forceRelease, encodeKey(key, 'LockService.forceRelease'))) === 1;
+  }
+
+  private terms(options: LockOptions | undefined, where: string, known = LOCK_OPTIONS): Terms {
+    return termsOf(options, this.locker.defaults, where, known);
+  }
+
+  private adoption(token: string, options: LeaseOptions | undefined, where: string) {
+    const { key, permits, weight, token: adopts } = decodeHandover(token, where);
+    return {
+      key,
+      adopts,
+      terms: { ...this.terms(options, where, LEASE_OPTIONS), permits, weight },
+    };
+  }
+
+  private ask(action: Action, key: string): Promise<Result> {
+    return new Promise((resolve, reject) => {
+      this.locker.runtime.store.send(new LockOperation(action, key, '', 0, 0, 0, resolve, reject));
+    });
+  }
+}

@@ -1,0 +1,92 @@
+import type { Type } from '@nestjs/common';
+import { ConfigurationError } from '../errors.js';
+import { addLayer } from '../nest/decorated-method.js';
+import { isHandler } from '../nest/handlers.js';
+import { RANK } from '../nest/layer.js';
+import type { AnyMethod, Layer, Site, TypedMethodDecorator } from '../nest/layer.js';
+import { LockDeclaration } from './lock.declaration.js';
+import type { LockedOptions } from './lock.declaration.js';
+import { LockInterceptor, REQUEST_LOCKS, requestLocksOf } from './lock.interceptor.js';
+import { Locker } from './locker.js';
+import { reportToRequestLock } from './request-lock.js';
+
+/** Where `@UseInterceptors` keeps its list. */
+const INTERCEPTORS = '__interceptors__';
+
+/** Options are checked on first use, which is at boot. */
+function lazily<T>(make: () => T): () => T {
+  let value: T | undefined;
+  return () => (value ??= make());
+}
+
+function intercept(target: object, declaration: () => LockDeclaration): void {
+  Reflect.defineMetadata(REQUEST_LOCKS, [declaration, ...requestLocksOf(target)], target);
+  // First in the list, so that the target's other interceptors run under the lock.
+  const others = (Reflect.getMetadata(INTERCEPTORS, target) as unknown[] | undefined) ?? [];
+  Reflect.defineMetadata(INTERCEPTORS, [...new Set([LockInterceptor, ...others])], target);
+}
+
+function lockLayer(declaration: () => LockDeclaration): Layer<Locker> {
+  return {
+    decorator: '@Locked',
+    rank: RANK.lock,
+    service: Locker,
+    register: (locker) => void declaration().termsFor(locker),
+    prepare: () => (locker, call, next) =>
+      declaration().run(locker, call.args, call.unsubscribed, (lock) => {
+        if (lock) call.endStreamOn(lock);
+        return next();
+      }),
+  };
+}
+
+/** Does nothing to a call. It only checks, at boot, that the interceptor will run. */
+function requestCheck(declaration: () => LockDeclaration): Layer<Locker> {
+  const prepare = ({ prototype, key, name }: Site) => {
+    if (isHandler(Reflect.get(prototype, key)))
+      return (_locker: Locker, _call: unknown, next: () => Promise<unknown>) => next();
+    throw new ConfigurationError(
+      `${name}: "byRequest" needs a route, resolver or message handler. Use "by".`,
+    );
+  };
+  return { ...lockLayer(declaration), prepare };
+}
+
+function lockClass(type: Type, name: string, options: LockedOptions): void {
+  intercept(
+    type,
+    lazily(() => {
+      const declaration = new LockDeclaration(name, options, type.name);
+      if (!options.by && !options.byEach) return declaration;
+      const option = options.by ? 'by' : 'byEach';
+      throw new ConfigurationError(
+        `${type.name}: "${option}" is for methods. On a class, use "byRequest".`,
+      );
+    }),
+  );
+}
+
+/**
+ * Runs a method under a distributed lock whose key starts with `name`. It works on any method that
+ * is async or returns an Observable, and wraps all other method decorators whatever their order.
+ * On a controller, resolver or gateway class, it locks each handler.
+ *
+ * @example
+ * @Locked('stock', { by: (sku) => sku })
+ * async reserve(sku: string) {}
+ */
+export function Locked<M extends AnyMethod = AnyMethod>(
+  name: string,
+  options: LockedOptions<Parameters<M>> = {},
+): ClassDecorator & TypedMethodDecorator<M> {
+  const given = options as LockedOptions;
+  return (target: object, key?: string | symbol, descriptor?: PropertyDescriptor) => {
+    if (key === undefined) return lockClass(target as Type, name, given);
+    const where = `${target.constructor.name}.${String(key)}`;
+    const declaration = lazily(() => new LockDeclaration(name, given, where));
+    if (!given?.byRequest) return addLayer(target, key, descriptor, lockLayer(declaration));
+    addLayer(target, key, descriptor, requestCheck(declaration));
+    reportToRequestLock(target, key, descriptor!);
+    intercept(descriptor!.value as object, declaration);
+  };
+}

@@ -1,0 +1,148 @@
+import { ShutdownError } from '../errors.js';
+import { Acquisition } from './acquisition.js';
+import { chain, currentFrame } from './chain.js';
+import type { Frame } from './chain.js';
+import { labelOf } from './claim.js';
+import type { Claim } from './claim.js';
+import { Entry } from './entry.js';
+import { EntryGroup } from './entry-group.js';
+import { LockLostError, LockTimeoutError } from './lock.errors.js';
+import { READ, WRITE } from './lock.options.js';
+import type { Terms } from './lock.options.js';
+import type { LockRuntime } from './lock.runtime.js';
+
+type Work<L, T> = (locks: L) => T | PromiseLike<T>;
+
+/** A loss outranks the work's own error, which it has probably caused. */
+function failureOf(lost: LockLostError | undefined, error?: unknown): unknown {
+  if (!lost || error === lost) return error;
+  return error === undefined ? lost : new LockLostError(lost.key, lost.reason, error);
+}
+
+/** Takes locks and runs work under them. Keys are encoded and options checked before they get here. */
+export class Locker {
+  constructor(
+    readonly runtime: LockRuntime,
+    readonly defaults: Terms,
+  ) {}
+
+  /** A lock that the caller releases. It starts no chain, and joins one only to read. */
+  take(key: string, terms: Terms, adopts?: string): Promise<Entry> {
+    const outer = currentFrame();
+    return this.enter(this.claim(key, undefined, terms, outer, adopts), outer, false);
+  }
+
+  async run<T>(
+    key: string,
+    terms: Terms,
+    work: Work<Entry, T>,
+    name?: string,
+    adopts?: string,
+  ): Promise<T> {
+    const outer = currentFrame();
+    const entry = await this.enter(this.claim(key, name, terms, outer, adopts), outer, true);
+    let result: T;
+    try {
+      result = await chain.run(entry, work, entry);
+    } catch (error) {
+      throw (await entry.end()) ? error : failureOf(entry.hold.lost, error);
+    }
+    if (await entry.end()) return result;
+    throw failureOf(entry.hold.lost);
+  }
+
+  /** Takes the keys in sorted order, so that two callers can never wait for each other. */
+  async runAll<T>(
+    keys: readonly string[],
+    terms: Terms,
+    work: Work<Entry[], T>,
+    name?: string,
+  ): Promise<T> {
+    const [first] = keys;
+    if (first === undefined) return work([]);
+    const outer = currentFrame();
+    const claim = this.claim(first, name, terms, outer, undefined);
+    const entries = new Map<string, Entry>();
+    let result: T;
+    try {
+      for (const key of keys.toSorted()) {
+        if (!entries.has(key)) entries.set(key, await this.enter({ ...claim, key }, outer, true));
+      }
+      const group = new EntryGroup(entries, first, outer);
+      // The first may have been lost during the wait for the last.
+      group.assertHeld();
+      result = await chain.run(
+        group,
+        work,
+        keys.map((key) => entries.get(key)!),
+      );
+    } catch (error) {
+      throw failureOf(await this.endAll(entries), error);
+    }
+    const lost = await this.endAll(entries);
+    if (lost) throw lost;
+    return result;
+  }
+
+  private async endAll(entries: Map<string, Entry>): Promise<LockLostError | undefined> {
+    const endings = Array.from(entries.values(), (entry) => [entry, entry.end()] as const);
+    let lost: LockLostError | undefined;
+    for (const [entry, ending] of endings) if (!(await ending)) lost ??= entry.hold.lost;
+    return lost;
+  }
+
+  private claim(
+    key: string,
+    name: string | undefined,
+    terms: Terms,
+    outer: Frame | undefined,
+    adopts: string | undefined,
+  ): Claim {
+    const startedAt = performance.now();
+    const deadline = startedAt + terms.wait;
+    return { key, name, terms, startedAt, deadline, nested: outer !== undefined, adopts };
+  }
+
+  private enter(claim: Claim, outer: Frame | undefined, scoped: boolean): Promise<Entry> {
+    const { runtime } = this;
+    const { permits, signal } = claim.terms;
+    if (signal?.aborted) return Promise.reject(signal.reason);
+    if (runtime.closed) return Promise.reject(new ShutdownError());
+    const parent = outer && this.parentFor(claim, outer);
+    if (parent && (scoped || permits === READ || parent.hold.writers === 0)) {
+      return parent.reenter(claim, outer, scoped);
+    }
+    const entering = new Promise<Entry>((resolve, reject) => {
+      new Acquisition(
+        runtime,
+        claim,
+        (hold) => resolve(new Entry(hold, permits === WRITE, outer)),
+        reject,
+      ).ask();
+    });
+    return runtime.events.observed ? this.observe(claim, entering) : entering;
+  }
+
+  /** The nearest running call in the chain that holds the key. Semaphores do not re-enter. */
+  private parentFor({ key, terms, adopts }: Claim, outer: Frame): Entry | undefined {
+    if (terms.permits > 0 || adopts !== undefined) return undefined;
+    for (let frame: Frame | undefined = outer; frame; frame = frame.outer) {
+      const entry = frame.holding(this.runtime, key) as Entry | undefined;
+      if (entry) return entry.hold.claim.terms.permits > 0 ? undefined : entry;
+    }
+    return undefined;
+  }
+
+  private async observe(claim: Claim, entering: Promise<Entry>): Promise<Entry> {
+    const { events } = this.runtime;
+    const report = () => ({ ...labelOf(claim), waitedMs: performance.now() - claim.startedAt });
+    try {
+      const entry = await entering;
+      events.emit('lock.granted', { ...report(), fence: entry.fence });
+      return entry;
+    } catch (error) {
+      if (error instanceof LockTimeoutError) events.emit('lock.timeout', report());
+      throw error;
+    }
+  }
+}

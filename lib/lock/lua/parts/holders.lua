@@ -1,0 +1,75 @@
+-- Who holds a lock. A writer is only let into an empty lock, so it is never in the sorted set.
+--@include state.lua
+
+local function fits(lock, permits, weight)
+  if lock.used == 0 then
+    return true
+  end
+  return permits == lock.permits and (permits == READ or lock.used + weight <= permits)
+end
+
+-- When the holder's lease ends, or nil if it is not a holder.
+local function expiry_of(lock, token)
+  if lock.token == token then
+    return lock.expires
+  end
+  return lock.crowded and tonumber(redis.call('ZSCORE', lock.key .. '#holders', token))
+end
+
+local function set_expiry(lock, token, expires)
+  if lock.token == token then
+    lock.expires = expires
+  else
+    redis.call('ZADD', lock.key .. '#holders', text_of(expires), token)
+  end
+  lock.changed = true
+end
+
+local function add_holder(lock, token, permits, weight, expires)
+  if not lock.token then
+    lock.token = token
+  elseif not lock.crowded then
+    -- Holders from before the state was deleted must not come back.
+    redis.call('DEL', lock.key .. '#holders')
+    lock.crowded = true
+  end
+  set_expiry(lock, token, expires)
+  lock.permits, lock.used = permits, lock.used + weight
+end
+
+local function remove_holder(lock, token)
+  if lock.token == token then
+    lock.token = false
+  elseif not lock.crowded or redis.call('ZREM', lock.key .. '#holders', token) == 0 then
+    return false
+  end
+  local _, weight = share_of(token)
+  lock.used, lock.changed = lock.used - weight, true
+  return true
+end
+
+local function remove_expired(lock)
+  if lock.token and lock.expires <= now then
+    remove_holder(lock, lock.token)
+  end
+  if not lock.crowded then
+    return
+  end
+  local first = crowd_expiry(lock, '0')
+  if not first then
+    -- The set expired or was evicted, and took its holders' weights with it.
+    lock.crowded, lock.changed = nil, true
+    lock.used = lock.token and select(2, share_of(lock.token)) or 0
+  elseif first <= now then
+    for _, token in ipairs(redis.call('ZRANGEBYSCORE', lock.key .. '#holders', '-inf', now)) do
+      remove_holder(lock, token)
+    end
+  end
+end
+
+-- How long until the next lease ends.
+local function next_expiry(lock)
+  local crowd = lock.crowded and crowd_expiry(lock, '0') or math.huge
+  local first = math.min(lock.token and lock.expires or math.huge, crowd)
+  return first == math.huge and 0 or first - now
+end

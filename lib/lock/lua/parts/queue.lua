@@ -1,0 +1,64 @@
+-- Waiters, in the order of their tickets. Making room does not grant the lock: it reserves it for
+-- the head of the queue, as a holder whose lease ends when its process stops counting as alive.
+-- The waiter's own claim then starts the real lease and gets the fence.
+--@include holders.lua
+
+local ALIVE_MS = 2000
+
+-- The tokens that were reserved in this batch, whose waiters are to be told.
+local reserved
+
+local function advance(lock)
+  while lock.alive and (lock.used == 0 or lock.permits ~= WRITE) do
+    local queue = lock.key .. '#queue'
+    local first = redis.call('ZRANGE', queue, '0', '1')
+    local token = first[1]
+    if token then
+      local alive_until = lock.alive[process_of(token)] or 0
+      local permits, weight = share_of(token)
+      if alive_until > now and not fits(lock, permits, weight) then
+        return
+      end
+      redis.call('ZREM', queue, token)
+      if alive_until > now and not expiry_of(lock, token) then
+        add_holder(lock, token, permits, weight, alive_until)
+        reserved[token] = true
+      end
+    end
+    if not first[2] then
+      lock.alive = nil
+    end
+    lock.changed = true
+  end
+end
+
+-- Puts a waiter in the queue, or proves its process alive. Gives 1 if it was not in the queue.
+local function enqueue(lock, token, ticket)
+  local queue = lock.key .. '#queue'
+  local added = redis.call('ZADD', queue, string.format('%.0f', ticket), token)
+  redis.call('PEXPIRE', queue, text_of(ALIVE_MS))
+  lock.alive = lock.alive or {}
+  lock.alive[process_of(token)] = now + ALIVE_MS
+  lock.changed = true
+  return added
+end
+
+local function dequeue(lock, token)
+  local queue = lock.key .. '#queue'
+  if lock.alive and redis.call('ZREM', queue, token) == 1 and redis.call('EXISTS', queue) == 0 then
+    lock.alive, lock.changed = nil, true
+  end
+end
+
+-- One message for each process. A waiter that misses it finds out when it next checks in.
+local function wake_reserved(channel)
+  local by_process = {}
+  for token in pairs(reserved) do
+    local tokens = by_process[process_of(token)] or {}
+    tokens[#tokens + 1] = token
+    by_process[process_of(token)] = tokens
+  end
+  for process, tokens in pairs(by_process) do
+    redis.pcall('PUBLISH', channel .. process, table.concat(tokens, ' '))
+  end
+end

@@ -1,0 +1,71 @@
+import type { Replicas } from '../../checks.js';
+import { RedisRefusedError, RedisUnavailableError } from '../../errors.js';
+import type { Operation } from '../../redis/program.js';
+import { UNAVAILABLE_STATES } from '../../redis/replies.js';
+
+/** Indexes into ACTIONS in `lua/parts/actions.lua`. */
+export const Action = {
+  acquire: 1,
+  renew: 2,
+  release: 3,
+  downgrade: 4,
+  adopt: 5,
+  forceRelease: 6,
+  inspect: 7,
+} as const;
+
+export type Action = (typeof Action)[keyof typeof Action];
+
+/** The `extra` of an acquire is one of these, or the waiter's ticket. */
+export const DO_NOT_QUEUE = 0;
+export const NEW_TICKET = 1;
+
+/** An acquire gives a fence, one of these, or `Queued`. */
+export const BUSY = 0;
+export const OTHER_SIZE = -1;
+const FULL = -2;
+
+/** `rejoined` is 1 if the waiter had a ticket but was not in the queue. */
+export type Queued = [ticket: number, nextExpiryMs: number, rejoined: number];
+
+export type Inspection = [
+  holders: number,
+  ttlMs: number,
+  waiting: number,
+  permits: number,
+  used: number,
+  fence: number,
+];
+
+export type Result = number | Queued | Inspection;
+
+export class LockOperation implements Operation {
+  constructor(
+    readonly action: Action,
+    readonly key: string,
+    readonly token: string,
+    readonly ms: number,
+    readonly extra: number | string,
+    readonly replicas: Replicas,
+    /** It did not run before `sentAt`, from which a lease therefore counts. */
+    readonly done: (result: Result, sentAt: number) => void,
+    readonly fail: (error: Error) => void,
+  ) {}
+
+  /** Whether it asks for something new, as opposed to keeping or freeing what was given. */
+  get isNew(): boolean {
+    return this.action === Action.acquire && (this.extra as number) <= NEW_TICKET;
+  }
+
+  needsReplicas(reply: readonly unknown[], at: number): boolean {
+    const result = reply[at];
+    return typeof result === 'number' && result > 0;
+  }
+
+  settle(reply: readonly unknown[], at: number, sentAt: number): void {
+    const result = reply[at] as Result | string;
+    if (typeof result === 'string') this.fail(new RedisRefusedError(result));
+    else if (result !== FULL) this.done(result, sentAt);
+    else this.fail(new RedisUnavailableError('not-run', UNAVAILABLE_STATES.get('OOM')!));
+  }
+}

@@ -1,0 +1,79 @@
+import { RedisUnavailableError } from '../../errors.js';
+import { Ballot } from './ballot.js';
+import { Action, BUSY, DO_NOT_QUEUE, LockOperation } from './lock.operation.js';
+import type { Inspection, Result } from './lock.operation.js';
+import type { LockStore, StoreListener } from './lock.store.js';
+import type { ServerStore } from './server.store.js';
+
+const isPositive = (result: Result) => (result as number) > 0;
+const isHeld = (result: Result) => (result as Inspection)[0] > 0;
+const ignore = () => {};
+
+type Decided = ConstructorParameters<typeof Ballot>[2];
+
+/** Redlock: the same state machine on independent servers, without its queue. */
+export class QuorumStore implements LockStore {
+  constructor(private readonly servers: readonly ServerStore[]) {}
+
+  send(operation: LockOperation): void {
+    const { action, done, fail, extra } = operation;
+    if (action === Action.acquire) return this.grant(operation, DO_NOT_QUEUE);
+    if (action === Action.adopt) return this.grant(operation, extra);
+    const isYes = action === Action.inspect ? isHeld : isPositive;
+    this.poll(operation, action, extra, isYes, (verdict, { answers, sentAt }) => {
+      if (verdict instanceof Error) fail(verdict);
+      else if (action === Action.inspect || action === Action.forceRelease) {
+        done(
+          answers.find((answer) => isYes(answer) === (verdict !== 'no'))!,
+          sentAt,
+        );
+      } else if (verdict !== 'split') done(verdict === 'yes' ? 1 : 0, sentAt);
+      else fail(new RedisUnavailableError('unknown', 'the servers in lock.quorum disagree'));
+    });
+  }
+
+  attach(processId: string, listener: StoreListener): void {
+    for (const server of this.servers) server.attach(processId, listener);
+  }
+
+  listen(): void {}
+
+  missedWakeUp(): void {}
+
+  async open(countsReplicas: boolean): Promise<void> {
+    await Promise.all(this.servers.map((server) => server.open(countsReplicas)));
+  }
+
+  /**
+   * The fence is the greatest that the majority gave, and is written back to a majority that still
+   * holds the lock. Any later majority shares a server with that one, and so gives a greater fence.
+   */
+  private grant(operation: LockOperation, extra: number | string): void {
+    const giveUp = (verdict: string | Error) => {
+      if (verdict instanceof Error) return operation.fail(verdict);
+      const { key, token } = operation;
+      this.poll({ key, token, ms: 0, replicas: 0 }, Action.release, 0, isPositive, ignore);
+      operation.done(BUSY, 0);
+    };
+    this.poll(operation, operation.action, extra, isPositive, (verdict, { answers }) => {
+      if (verdict !== 'yes') return giveUp(verdict);
+      const fence = Math.max(...(answers as number[]));
+      this.poll(operation, Action.renew, fence, isPositive, (second, { sentAt }) => {
+        if (second === 'yes') operation.done(fence, sentAt);
+        else giveUp(second);
+      });
+    });
+  }
+
+  private poll(
+    { key, token, ms, replicas }: Pick<LockOperation, 'key' | 'token' | 'ms' | 'replicas'>,
+    action: Action,
+    extra: number | string,
+    isYes: (result: Result) => boolean,
+    decided: Decided,
+  ): void {
+    const { answer, fail } = new Ballot(this.servers.length, isYes, decided);
+    const copy = new LockOperation(action, key, token, ms, extra, replicas, answer, fail);
+    for (const server of this.servers) server.send(copy);
+  }
+}

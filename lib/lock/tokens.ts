@@ -1,0 +1,40 @@
+import { randomBytes } from 'node:crypto';
+import { ConfigurationError } from '../errors.js';
+import { WRITE } from './lock.options.js';
+import type { Terms } from './lock.options.js';
+
+/** Names each request for a lock, in the form that `lua/parts/state.lua` reads. */
+export class Tokens {
+  readonly processId = randomBytes(9).toString('base64url');
+  private readonly suffix = `.${this.processId}`;
+  private count = 0;
+
+  next({ permits, weight }: Terms): string {
+    return (permits === WRITE ? 'w' : `s${permits},${weight},`) + ++this.count + this.suffix;
+  }
+}
+
+/** A lock on its way to another process. */
+export interface Handover {
+  readonly key: string;
+  readonly token: string;
+  readonly permits: number;
+  readonly weight: number;
+}
+
+const FORMAT = 1;
+
+export function encodeHandover({ key, token, permits, weight }: Handover): string {
+  return Buffer.from(`${FORMAT} ${permits} ${weight} ${token} ${key}`).toString('base64url');
+}
+
+const HANDOVER = new RegExp(`^${FORMAT} (-1|\\d{1,13}) ([1-9]\\d{0,12}) ([\\w,.-]+) ([^{}#]+)$`);
+
+export function decodeHandover(text: unknown, where: string): Handover {
+  const plain = typeof text === 'string' ? Buffer.from(text, 'base64url').toString() : '';
+  const [, permits, weight, token, key] = HANDOVER.exec(plain) ?? [];
+  if (!token || !key) {
+    throw new ConfigurationError(`${where}: the token is not one that lock.handOver() gave.`);
+  }
+  return { key, token, permits: Number(permits), weight: Number(weight) };
+}

@@ -1,0 +1,65 @@
+import { BullModule, getQueueToken, Processor, WorkerHost } from '@nestjs/bullmq';
+import { Injectable } from '@nestjs/common';
+import { Cron, ScheduleModule } from '@nestjs/schedule';
+import { Locked } from 'nestjs-interlock';
+import { recordingLogger, startApp } from '../support/app.js';
+import { connectTo } from '../support/servers.js';
+import { sleep, until } from '../support/waiting.js';
+import { twoApps } from './support.js';
+
+const t = twoApps();
+
+test('an instant cron job on two instances runs once a tick, quietly', async () => {
+  const ticks = { above: [], below: [] };
+  const tick = () => Math.floor((Date.now() + 100) / 1000);
+  const once = { wait: 0, onBusy: 'skip', holdAtLeast: 600 } as const;
+  @Injectable()
+  class Jobs {
+    @Cron('* * * * * *')
+    @Locked('above', once)
+    above() {
+      ticks.above.push(tick());
+    }
+
+    @Locked('below', once)
+    @Cron('* * * * * *')
+    async below() {
+      ticks.below.push(tick());
+    }
+  }
+  const logger = recordingLogger();
+  const start = () =>
+    startApp(
+      { redis: t.server.url },
+      { logger, imports: [ScheduleModule.forRoot()], providers: [Jobs] },
+    );
+  await Promise.all([start(), start()]);
+  await until(() => ticks.above.length >= 3 && ticks.below.length >= 3);
+  for (const seen of Object.values(ticks)) expect(seen).toEqual([...new Set(seen)]);
+  expect(logger.lines.filter((line) => /^(warn|error)/.test(line))).toEqual([]);
+});
+
+test('a BullMQ processor on two instances works on one account at a time', async () => {
+  const balances = { a: 0, b: 0 };
+  @Processor('deposits', { concurrency: 8 })
+  class Deposits extends WorkerHost {
+    @Locked('account', { by: (job) => job.data.account })
+    async process(job) {
+      const seen = balances[job.data.account];
+      await sleep(2);
+      balances[job.data.account] = seen + 1;
+    }
+  }
+  const start = () => {
+    const connection = connectTo(t.server, { maxRetriesPerRequest: null });
+    const imports = [BullModule.registerQueue({ name: 'deposits', connection })];
+    return startApp({ redis: t.server.url }, { imports, providers: [Deposits] });
+  };
+  const [app] = await Promise.all([start(), start()]);
+  const queue = app.get(getQueueToken('deposits'));
+  await queue.addBulk(
+    Array.from({ length: 40 }, (_, i) => ({ name: 'deposit', data: { account: 'ab'[i % 2] } })),
+  );
+  await until(async () => (await queue.getCompletedCount()) === 40);
+  expect(balances).toEqual({ a: 20, b: 20 });
+});

@@ -1,0 +1,92 @@
+import { InterlockEvents, LockLostError, LockService, ShutdownError } from 'nestjs-interlock';
+import { startApp } from '../support/app.js';
+import { failureOf, gate, sleep, until } from '../support/waiting.js';
+import { aborted, isHeld, queueLength, twoApps } from './support.js';
+
+const t = twoApps();
+
+async function start(options = {}) {
+  const app = await startApp({ redis: t.server.url, ...options });
+  return { app, locks: app.get(LockService) };
+}
+
+describe('shutdown', () => {
+  test('a holder that outlasts the grace is signalled and left to expire', async () => {
+    const { app, locks } = await start({ shutdownGrace: 100 });
+    const lock = await locks.acquire('k');
+    await app.close();
+    expect(lock.signal.reason).toBeInstanceOf(LockLostError);
+    expect(await isHeld(t.rival, 'k')).toBe(true);
+    await expect(locks.acquire('other')).rejects.toThrow(ShutdownError);
+  });
+
+  test('a holder may still wait for the other locks that its work needs', async () => {
+    const { app, locks } = await start({ shutdownGrace: '10s' });
+    const inner = await t.rival.acquire('inner');
+    const work = locks.withLock('outer', () => locks.withLock('inner', () => 'finished'));
+    const stranger = failureOf(locks.acquire('inner'));
+    await queueLength(t.rival, 'inner', 2);
+    const closing = app.close();
+    expect(await stranger).toBeInstanceOf(ShutdownError);
+    await inner.release();
+    expect(await work).toBe('finished');
+    await closing;
+    expect(await isHeld(t.rival, 'outer')).toBe(false);
+  });
+});
+
+describe('leader election', () => {
+  test('one instance leads, and another takes over at its shutdown', async () => {
+    const first = await start({ shutdownGrace: '10s' });
+    const terms = [];
+    const a = first.locks.lead('job', (term) => void terms.push(term));
+    await until(() => a.isLeader);
+    const b = t.locks.lead('job', (term) => void terms.push(term));
+    await queueLength(t.rival, 'job', 1);
+    expect(b.isLeader).toBe(false);
+    await first.app.close();
+    await until(() => b.isLeader);
+    expect(terms.map(({ signal }) => signal.aborted)).toEqual([true, false]);
+    expect(terms[1].fence).toBeGreaterThan(terms[0].fence);
+    await b.stop();
+    expect(await isHeld(t.rival, 'job')).toBe(false);
+  });
+
+  test('a leader is signalled on loss, and campaigns again once its function has settled', async () => {
+    const windDown = gate();
+    const signals = [];
+    t.locks.lead('job', ({ signal }) => (signals.push(signal), windDown), { lease: 300 });
+    await until(() => signals.length === 1);
+    await t.rival.forceRelease('job');
+    await aborted(signals[0]);
+    await sleep(50);
+    expect(signals).toHaveLength(1);
+    windDown.open();
+    await until(() => signals.length === 2);
+  });
+
+  test('a leader that throws steps down and tries again', async () => {
+    let runs = 0;
+    const election = t.locks.lead('job', () => {
+      if (++runs === 1) throw new Error('first run');
+    });
+    await until(() => runs === 2 && election.isLeader);
+  });
+});
+
+test('events tell of waits, grants, timeouts, releases and losses', async () => {
+  const { app, locks } = await start();
+  const seen = [];
+  for (const type of ['waiting', 'granted', 'timeout', 'released', 'lost'] as const) {
+    app
+      .get(InterlockEvents)
+      .on(`lock.${type}`, ({ name, key }) => seen.push(`${type} ${name} ${key}`));
+  }
+  const lock = await locks.acquire(['stock', 7]);
+  await failureOf(locks.acquire(['stock', 7], { wait: 20 }));
+  await t.rival.forceRelease(['stock', 7]);
+  await lock.release();
+  expect(seen).toEqual(
+    ['granted', 'waiting', 'timeout', 'released', 'lost'].map((type) => `${type} stock stock:7`),
+  );
+});

@@ -1,0 +1,33 @@
+import { LockService } from 'nestjs-interlock';
+import { startApp } from '../support/app.js';
+import { startRedis } from '../support/servers.js';
+import { until } from '../support/waiting.js';
+
+/** The `LockService` of a new app. */
+export async function locksOn(server, options = {}) {
+  return (await startApp({ redis: server.url, ...options })).get(LockService);
+}
+
+/** One server for the file, and for each test an empty database and two apps on it. */
+export function twoApps() {
+  const context = {} as { server; redis; locks: LockService; rival: LockService };
+  beforeAll(async () => {
+    context.server = await startRedis();
+    context.redis = context.server.client;
+  });
+  beforeEach(async () => {
+    await context.redis.flushall();
+    context.locks = await locksOn(context.server);
+    context.rival = await locksOn(context.server);
+  });
+  return context;
+}
+
+export const queueLength = (locks, key, length) =>
+  until(async () => (await locks.inspect(key)).waiting === length);
+
+export const isHeld = async (locks, key) => (await locks.inspect(key)).held;
+
+export const aborted = (signal) => until(() => signal.aborted);
+
+export const lockKeys = (redis) => redis.keys('*lock:lock:*');
