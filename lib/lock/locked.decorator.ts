@@ -3,7 +3,7 @@ import { ConfigurationError } from '../errors.js';
 import { addLayer } from '../nest/decorated-method.js';
 import { isHandler } from '../nest/handlers.js';
 import { RANK } from '../nest/layer.js';
-import type { AnyMethod, Layer, Site, TypedMethodDecorator } from '../nest/layer.js';
+import type { AnyMethod, Layer, TypedMethodDecorator } from '../nest/layer.js';
 import { LockDeclaration } from './lock.declaration.js';
 import type { LockedOptions } from './lock.declaration.js';
 import { LockInterceptor, REQUEST_LOCKS, requestLocksOf } from './lock.interceptor.js';
@@ -40,16 +40,17 @@ function lockLayer(declaration: () => LockDeclaration): Layer<Locker> {
   };
 }
 
-/** Does nothing to a call. It only checks, at boot, that the interceptor will run. */
+/** The interceptor does the locking. This only checks, at boot, that it will run. */
 function requestCheck(declaration: () => LockDeclaration): Layer<Locker> {
-  const prepare = ({ prototype, key, name }: Site) => {
-    if (isHandler(Reflect.get(prototype, key)))
-      return (_locker: Locker, _call: unknown, next: () => Promise<unknown>) => next();
-    throw new ConfigurationError(
-      `${name}: "byRequest" needs a route, resolver or message handler. Use "by".`,
-    );
+  return {
+    ...lockLayer(declaration),
+    idle: () => true,
+    prepare({ prototype, key, name }) {
+      if (isHandler(Reflect.get(prototype, key))) return (_locker, _call, next) => next();
+      const problem = '"byRequest" needs a route, resolver or message handler. Use "by".';
+      throw new ConfigurationError(`${name}: ${problem}`);
+    },
   };
-  return { ...lockLayer(declaration), prepare };
 }
 
 function lockClass(type: Type, name: string, options: LockedOptions): void {

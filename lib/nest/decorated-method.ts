@@ -26,6 +26,7 @@ export class DecoratedMethod implements Site {
   readonly layers: Layer[] = [];
   private wrapper: AnyMethod | undefined;
   private arounds: Around<unknown>[] | undefined;
+  private idle: boolean | undefined;
   private returns: 'promise' | 'observable' | 'unknown' = 'unknown';
 
   constructor(
@@ -45,6 +46,7 @@ export class DecoratedMethod implements Site {
   add(layer: Layer, descriptor: PropertyDescriptor): void {
     // Decorators are applied from the bottom up.
     this.layers.unshift(layer);
+    this.arounds = this.idle = undefined;
     this.layers.sort((a, b) => a.rank - b.rank);
     const declared: unknown = Reflect.getMetadata('design:returntype', this.prototype, this.key);
     if (declared === Observable) this.returns = 'observable';
@@ -65,7 +67,8 @@ export class DecoratedMethod implements Site {
     let composed: Chain | undefined;
     const chain: Chain = (call) => (composed ??= this.compose(method))(call);
     const invoke = (self: object, args: unknown[]): unknown => {
-      if (this.wrapper !== wrapper) return method.apply(self, args);
+      this.idle ??= this.layers.every((layer) => layer.idle?.(this));
+      if (this.idle || this.wrapper !== wrapper) return method.apply(self, args);
       if (this.returns === 'observable') return Invocation.observe(chain, self, args);
       const result = new Invocation(chain, self, args, undefined).start();
       return this.returns === 'promise' ? result : alsoObservable(result);
@@ -88,6 +91,7 @@ export class DecoratedMethod implements Site {
     return this.prepare().reduceRight<Chain>(
       (inner, around, index) => {
         const layer = this.layers[index]!;
+        if (layer.idle?.(this)) return inner;
         const property = layer.service && propertyFor(layer.service);
         return (call) => {
           const service = property && (call.self as Host | undefined)?.[property];

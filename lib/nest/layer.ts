@@ -45,6 +45,8 @@ export interface Layer<S = unknown> {
   readonly service?: Type<S>;
   /** Checks the decorator's options. Called once: at boot, or at the first call. */
   prepare(site: Site): Around<S>;
+  /** Whether the layer has nothing to do on this method. If all are idle, calls go straight through. */
+  idle?(site: Site): boolean;
   /** Called at the boot of each app that has the class. */
   register?(service: S, site: Site): void;
 }
