@@ -37,8 +37,8 @@ type EventType = keyof InterlockEventMap;
 type Listener<T extends EventType> = (event: InterlockEventMap[T]) => unknown;
 
 /**
- * Typed events from locks, limits, scripts and the connection. An event that has no listener is
- * never built.
+ * Typed events from locks, limits, scripts and the connection. While nothing listens, no event is
+ * built.
  *
  * @example
  * events.on('lock.lost', ({ name, reason }) => alerts.send(`${name}: ${reason}`));

@@ -1,0 +1,2 @@
+export { InterlockOpenTelemetryModule } from './opentelemetry.module.js';
+export type { InterlockOpenTelemetryOptions } from './opentelemetry.module.js';

@@ -1,0 +1,1 @@
+export { InterlockHealthIndicator } from './interlock.health.js';
