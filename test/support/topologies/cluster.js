@@ -1,0 +1,119 @@
+import { until } from '../waiting.js';
+import { Group, inSync } from './group.js';
+
+const SLOTS = 16_384;
+
+class ClusterGroup extends Group {
+  /** The seeds for `new Cluster(...)`. */
+  get nodes() {
+    return this.servers.map(({ host, port }) => ({ host, port }));
+  }
+
+  /** The ranges of slots, each with its `primary` and `replicas`, as `witness` sees them. */
+  async shards(witness = this.servers[0]) {
+    const serverAt = ([, port]) => this.servers.find((server) => server.port === port);
+    const ranges = await witness.client.cluster('SLOTS');
+    return ranges.map(([from, to, primary, ...replicas]) => ({
+      from,
+      to,
+      primary: serverAt(primary),
+      replicas: replicas.map(serverAt),
+    }));
+  }
+
+  async shardOf(slot, witness) {
+    return (await this.shards(witness)).find(({ from, to }) => from <= slot && slot <= to);
+  }
+
+  async primaries() {
+    return [...new Set((await this.shards()).map(({ primary }) => primary))];
+  }
+
+  /**
+   * Opens the migration of a slot to `target`, by default the next primary. `step(n)` then moves up
+   * to n keys and says how many it moved, and `finish()` moves the rest and hands the slot over.
+   */
+  async beginMove(slot, target) {
+    const primaries = await this.primaries();
+    const source = (await this.shardOf(slot)).primary;
+    target ??= primaries[(primaries.indexOf(source) + 1) % primaries.length];
+    await target.client.cluster('SETSLOT', slot, 'IMPORTING', source.id);
+    await source.client.cluster('SETSLOT', slot, 'MIGRATING', target.id);
+    const step = async (count = 100) => {
+      const keys = await source.client.callBuffer('CLUSTER', 'GETKEYSINSLOT', slot, count);
+      if (keys.length === 0) return 0;
+      await source.client.migrate(target.host, target.port, '', 0, 5000, 'KEYS', ...keys);
+      return keys.length;
+    };
+    const finish = async () => {
+      while ((await step()) > 0);
+      for (const server of new Set([target, source, ...primaries])) {
+        await server.client.cluster('SETSLOT', slot, 'NODE', target.id);
+      }
+    };
+    return { source, target, step, finish };
+  }
+
+  async moveSlot(slot, target) {
+    await (await this.beginMove(slot, target)).finish();
+  }
+
+  /** Waits until all nodes are up and agree, and every replica has caught up. */
+  async settled() {
+    const viewOf = async (server) => {
+      if (!(await server.client.cluster('INFO')).includes('cluster_state:ok')) return undefined;
+      const nodes = (await server.client.cluster('NODES')).trim().split('\n');
+      if (nodes.length < this.servers.length || /fail|handshake/.test(nodes.join())) return;
+      const roles = nodes.map((line) => line.split(' ')).map((f) => [f[0], f[3], f.slice(8)]);
+      return roles.map(String).sort().join();
+    };
+    await until(async () => {
+      const views = new Set(await Promise.all(this.servers.map(viewOf)));
+      return views.size === 1 && !views.has(undefined);
+    }, 30_000);
+    const nodes = await this.servers[0].client.cluster('NODES');
+    const replicasOf = ({ id }) => nodes.split(`slave ${id}`).length - 1;
+    await Promise.all((await this.primaries()).map((one) => inSync(one, replicasOf(one))));
+  }
+}
+
+/**
+ * A Cluster whose first `primaries` servers share the slots evenly, each with `replicas` replicas.
+ * A node that is silent for `nodeTimeoutMs` counts as failed.
+ */
+export function startCluster({
+  primaries = 3,
+  replicas = 0,
+  nodeTimeoutMs = 15_000,
+  config = [],
+} = {}) {
+  const group = new ClusterGroup();
+  return group.form(async () => {
+    const servers = await group.add(primaries * (1 + replicas), [
+      'cluster-enabled yes',
+      `cluster-node-timeout ${nodeTimeoutMs}`,
+      'cluster-replica-validity-factor 0',
+      'cluster-allow-replica-migration no',
+      ...config,
+    ]);
+    const edge = (i) => Math.round((i * SLOTS) / primaries);
+    for (const [i, server] of servers.entries()) {
+      server.id = await server.client.cluster('MYID');
+      await server.client.cluster('SET-CONFIG-EPOCH', i + 1);
+      if (i >= primaries) continue;
+      const slots = Array.from({ length: edge(i + 1) - edge(i) }, (_, n) => edge(i) + n);
+      await server.client.cluster('ADDSLOTS', slots);
+    }
+    for (const [i, { client }] of servers.entries()) {
+      for (const { host, port } of servers.slice(0, i)) await client.cluster('MEET', host, port);
+    }
+    for (const [i, { client }] of servers.slice(primaries).entries()) {
+      await until(() => client.cluster('REPLICATE', servers[i % primaries].id).catch(() => false));
+    }
+    await until(async () => {
+      const nodes = await servers[0].client.cluster('NODES');
+      return nodes.split('slave ').length - 1 === primaries * replicas;
+    }, 30_000);
+    await group.settled();
+  });
+}

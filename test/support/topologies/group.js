@@ -1,0 +1,81 @@
+import { Redis } from 'ioredis';
+import { startRedisServer } from '../../../scripts/redis-server.js';
+import { until } from '../waiting.js';
+
+/** Without these a new replica waits five seconds for its first copy. */
+const QUICK_SYNC = ['repl-diskless-sync no', 'repl-ping-replica-period 1'];
+
+/** Servers that are stopped together. Each has a `client` of its own, to look at it and steer it. */
+export class Group {
+  servers = [];
+  #all = [];
+
+  /** Starts a server that is stopped with the group, but is not one of its `servers`. */
+  async launch(config, flags, clientOptions) {
+    const server = await startRedisServer(config, flags);
+    const { host, port } = server;
+    const patience = { retryStrategy: () => 20, maxRetriesPerRequest: null, disconnectTimeout: 0 };
+    server.client = new Redis({ host, port, ...patience, ...clientOptions });
+    server.client.on('error', () => {});
+    this.#all.push(server);
+    return server;
+  }
+
+  /** Starts `count` servers that hold data. */
+  async add(count, config) {
+    const start = () => this.launch([...QUICK_SYNC, ...config]);
+    const added = await Promise.all(Array.from({ length: count }, start));
+    this.servers.push(...added);
+    return added;
+  }
+
+  /** Runs the steps that form the group, and leaves nothing running if they fail. */
+  async form(steps) {
+    try {
+      await steps();
+      return this;
+    } catch (error) {
+      await this.stop();
+      throw error;
+    }
+  }
+
+  async stop() {
+    for (const server of this.#all) server.client.disconnect();
+    await Promise.all(this.#all.splice(0).map((server) => server.stop()));
+  }
+}
+
+/** Waits until `count` replicas have all that `primary` has. */
+export function inSync(primary, count) {
+  return until(async () => {
+    const info = await primary.client.info('replication');
+    const offset = Number(/^master_repl_offset:(\d+)/m.exec(info)[1]);
+    if ((info.match(/state=online/g)?.length ?? 0) < count) return false;
+    // WAIT asks the replicas for their offsets only on behalf of a connection that has written.
+    await primary.client.publish('sync', '');
+    await primary.client.wait(count, 100);
+    const acks = (await primary.client.info('replication')).matchAll(/state=online,offset=(\d+)/g);
+    return Array.from(acks).filter(([, ack]) => Number(ack) >= offset).length >= count;
+  }, 30_000);
+}
+
+/** Servers that know nothing of each other, as Redlock needs. */
+export function startIndependent({ count = 5, config = [] } = {}) {
+  const group = new Group();
+  return group.form(() => group.add(count, config));
+}
+
+/** Adds a primary with replicas to `group`. The primary is the first of its `servers`. */
+export async function addReplicated(group, replicas, config) {
+  const [primary] = await group.add(1, config);
+  await group.add(replicas, [...config, `replicaof ${primary.host} ${primary.port}`]);
+  await inSync(primary, replicas);
+  return primary;
+}
+
+/** A primary, which is the first of `servers`, and its replicas. */
+export function startReplicated({ replicas = 1, config = [] } = {}) {
+  const group = new Group();
+  return group.form(() => addReplicated(group, replicas, config));
+}

@@ -1,0 +1,71 @@
+import { until } from '../waiting.js';
+import { addReplicated, Group, inSync } from './group.js';
+
+const NAME = 'main';
+
+class SentinelGroup extends Group {
+  sentinels = [];
+
+  /** The ioredis options that find the primary. */
+  get options() {
+    return { name: NAME, sentinels: this.sentinels.map(({ host, port }) => ({ host, port })) };
+  }
+
+  /** The server that the first Sentinel takes for the primary. */
+  async primary() {
+    const [, port] = await this.sentinels[0].client.sentinel('GET-MASTER-ADDR-BY-NAME', NAME);
+    return this.servers.find((server) => server.port === Number(port));
+  }
+
+  /** Waits until a server other than `old` is the primary, and gives it. */
+  successorOf(old) {
+    return until(async () => {
+      const primary = await this.primary();
+      return primary !== old && primary;
+    }, 30_000);
+  }
+
+  /** Has a Sentinel promote a replica while the primary is alive. Gives the new primary. */
+  async failOver() {
+    const old = await this.primary();
+    const order = () => this.sentinels[0].client.sentinel('FAILOVER', NAME).catch(() => false);
+    await until(order, 30_000);
+    return this.successorOf(old);
+  }
+
+  /** Waits until every Sentinel knows the others, and every replica follows the primary. */
+  async settled() {
+    const replicas = this.servers.length - 1;
+    const knows = async ({ client }) => {
+      const info = await client.info('sentinel');
+      const { port } = await this.primary();
+      const view = `${port},slaves=${replicas},sentinels=${this.sentinels.length}`;
+      return info.includes('status=ok') && info.includes(view);
+    };
+    for (const sentinel of this.sentinels) await until(() => knows(sentinel), 30_000);
+    await inSync(await this.primary(), replicas);
+  }
+}
+
+/** A primary and its replicas, watched by Sentinels. */
+export function startSentinel({
+  replicas = 1,
+  sentinels = 1,
+  downAfterMs = 1000,
+  config = [],
+  sentinelConfig = [],
+} = {}) {
+  const group = new SentinelGroup();
+  return group.form(async () => {
+    const { host, port } = await addReplicated(group, replicas, config);
+    const lines = [
+      `sentinel monitor ${NAME} ${host} ${port} ${Math.floor(sentinels / 2) + 1}`,
+      `sentinel down-after-milliseconds ${NAME} ${downAfterMs}`,
+      `sentinel failover-timeout ${NAME} ${2 * downAfterMs}`,
+      ...sentinelConfig,
+    ];
+    const start = () => group.launch(lines, ['--sentinel']);
+    group.sentinels = await Promise.all(Array.from({ length: sentinels }, start));
+    await group.settled();
+  });
+}
