@@ -1,3 +1,26 @@
 import type { Provider } from '@nestjs/common';
+import { Limiter } from './limiter.js';
+import { RateLimitGuard } from './rate-limit.guard.js';
+import { RateLimitService } from './rate-limit.service.js';
+import { Gatekeeper } from './routes/gatekeeper.js';
+import { RouteBinder } from './routes/route-binder.js';
+import { RuleBook } from './routes/rule-book.js';
+import { RateLimitSettings } from './settings.js';
+import { LimitStore } from './store/limit-store.js';
+import { RedisLimitStore } from './store/redis-limit-store.js';
 
-export const rateLimitProviders: Provider[] = [];
+/** All of rate limits but the `LimitStore`, which is the one part that talks to Redis. */
+export const storelessRateLimitProviders: Provider[] = [
+  RateLimitSettings,
+  Limiter,
+  RateLimitService,
+  RuleBook,
+  Gatekeeper,
+  RateLimitGuard,
+  RouteBinder,
+];
+
+export const rateLimitProviders: Provider[] = [
+  { provide: LimitStore, useClass: RedisLimitStore },
+  ...storelessRateLimitProviders,
+];

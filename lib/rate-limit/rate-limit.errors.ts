@@ -1,0 +1,21 @@
+import { InterlockError } from '../errors.js';
+
+/** A limit denied the call, or `take` ran out of time. */
+export class RateLimitedError extends InterlockError {
+  /** When a retry can pass. `Infinity` if the cost is more than the limit ever allows. */
+  override readonly retryAfterMs: number;
+
+  constructor(
+    /** The limit's name, or else the class and method that declare it. */
+    readonly limitName: string,
+    retryAfterMs: number,
+  ) {
+    const advice =
+      retryAfterMs === Infinity ? 'The cost can never fit' : `Retry in ${retryAfterMs} ms`;
+    super('RATE_LIMITED', `The rate limit "${limitName}" is exceeded. ${advice}.`, {
+      statusCode: 429,
+      message: 'Too many requests',
+    });
+    this.retryAfterMs = retryAfterMs;
+  }
+}

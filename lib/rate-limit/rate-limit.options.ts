@@ -1,0 +1,113 @@
+import type { Duration } from '../checks.js';
+import type { Key } from '../keys.js';
+import type { RequestFunction } from '../nest/handlers.js';
+import type { AnyMethod } from '../nest/layer.js';
+
+/** How a limit counts. */
+export type RateLimitAlgorithm = 'sliding-window' | 'token-bucket' | 'fixed-window';
+
+/** What a limit does while Redis is unavailable: fail with 503, let pass, or count per process. */
+export type OnUnavailable = 'reject' | 'allow' | 'local';
+
+/**
+ * A limit, for `RateLimitService`. Its name, algorithm and window identify the count.
+ *
+ * @example
+ * const sms: RateLimitPolicy = { name: 'sms', limit: 5, window: '1h' };
+ */
+export interface RateLimitPolicy {
+  name: string;
+  /** How much may be spent per `window`. Changing it keeps the count. */
+  limit: number;
+  window: Duration;
+  /** Default `'sliding-window'`. */
+  algorithm?: RateLimitAlgorithm;
+  /** How many tokens a token bucket holds. Default `limit`. */
+  burst?: number;
+  /** What one call spends. Default 1. */
+  cost?: number;
+  /** After a denial, deny everything for this long. */
+  blockFor?: Duration;
+  /** Default: the module's, which is `'reject'`. */
+  onUnavailable?: OnUnavailable;
+}
+
+/** One limit's share of `consumeAll`. */
+export interface RateLimitItem {
+  policy: RateLimitPolicy;
+  subject: Key;
+  cost?: number;
+}
+
+/** The options of `RateLimitService.take`. */
+export interface TakeOptions {
+  cost?: number;
+  /** How long to wait for capacity. Default `Infinity`. */
+  wait?: Duration;
+  /** Cancels the wait. */
+  signal?: AbortSignal;
+}
+
+/** How a limited call ended: with a `status` on HTTP, and otherwise a `result` or an `error`. */
+export interface RateLimitOutcome {
+  status?: number;
+  result?: unknown;
+  error?: unknown;
+}
+
+type Eventually<T> = T | Promise<T>;
+
+/** What all forms of `@RateLimited` take. `A` is what its functions are called with. */
+interface Common<A extends unknown[]> extends Omit<RateLimitPolicy, 'name' | 'limit' | 'cost'> {
+  /** Limits with one name share a count. Without one, it belongs to the method or class. */
+  name?: string;
+  /** How much may be spent per `window`. A function may give 0, which denies. */
+  limit: number | ((...args: A) => Eventually<number>);
+  /** What one call spends. Default 1. */
+  cost?: number | ((...args: A) => Eventually<number>);
+  /** Exempts a call from this limit. */
+  skip?: boolean | ((...args: A) => Eventually<boolean>);
+  /** Which calls stay counted. The others are refunded when they end. Default `'all'`. */
+  count?: 'all' | 'failures' | 'successes';
+  /** By default a failure is an HTTP status of 400 or more, and elsewhere an error. */
+  isFailure?: (outcome: RateLimitOutcome) => Eventually<boolean>;
+  /** How long a call waits for capacity before it is denied. Default 0. */
+  wait?: Duration;
+}
+
+/** When a request's limit is decided: before all of its guards, or after them. */
+export type RateLimitStage = 'before-guards' | 'after-guards';
+
+/** A limit on a method, counted by its arguments. */
+export interface ArgumentLimitOptions<M extends AnyMethod> extends Common<Parameters<M>> {
+  by: (...args: Parameters<M>) => Eventually<Key>;
+}
+
+/** A limit on a handler, a class or the whole app, counted by something in the request. */
+export interface RequestLimitOptions extends Common<Parameters<RequestFunction<unknown>>> {
+  byRequest: RequestFunction<Eventually<Key>>;
+  /** Default `'after-guards'`, or `'before-guards'` with `count: 'failures'`. */
+  stage?: RateLimitStage;
+}
+
+/**
+ * A limit with no key function: per client IP where there is one, and else for all calls together.
+ * Its functions get `(request, context)` on a handler, and the arguments on any other method.
+ */
+export interface PlainLimitOptions extends Common<Parameters<AnyMethod>> {
+  /** Default `'before-guards'`. */
+  stage?: RateLimitStage;
+}
+
+/** Which headers tell clients about their limits. */
+export type RateLimitHeaders = 'x-ratelimit' | 'draft-10' | false;
+
+/** The `rateLimit` section of the module's options. */
+export interface RateLimitModuleOptions {
+  /** Limits on every handler of the app. */
+  global?: readonly (PlainLimitOptions & Partial<Pick<RequestLimitOptions, 'byRequest'>>)[];
+  /** Default `'reject'`. */
+  onUnavailable?: OnUnavailable;
+  /** Default `'x-ratelimit'`. */
+  headers?: RateLimitHeaders;
+}

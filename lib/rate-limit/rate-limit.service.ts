@@ -1,0 +1,127 @@
+import { Inject, Injectable } from '@nestjs/common';
+import { checkDuration, checkKnown, checkSignal, checkWait, invalidOption } from '../checks.js';
+import type { Duration } from '../checks.js';
+import { encodeKey } from '../keys.js';
+import type { Key } from '../keys.js';
+import { CombinedVerdict, Verdict } from './decision.js';
+import type { CombinedDecision, Decision } from './decision.js';
+import { Limiter } from './limiter.js';
+import { checkCost, PolicyCache } from './policy.js';
+import { RateLimitedError } from './rate-limit.errors.js';
+import type { RateLimitItem, RateLimitPolicy, TakeOptions } from './rate-limit.options.js';
+import { RateLimitSettings } from './settings.js';
+import { Check } from './store/limit-store.js';
+
+/** One call holds Redis up for as long as it has limits to decide. */
+const MAX_ITEMS = 10_000;
+const COST = ['cost'];
+const ITEM = ['policy', 'subject', 'cost'];
+
+const verdict = (checks: readonly Check[]) => new Verdict(checks);
+const combinedVerdict = (checks: readonly Check[]) => new CombinedVerdict(checks);
+
+/**
+ * Rate limits as calls, for what no decorator fits.
+ *
+ * @example
+ * const { allowed } = await limiter.consume({ name: 'sms', limit: 5, window: '1h' }, user.id);
+ */
+@Injectable()
+export class RateLimitService {
+  private readonly policies: PolicyCache;
+
+  constructor(
+    @Inject(Limiter) private readonly limiter: Limiter,
+    @Inject(RateLimitSettings) settings: RateLimitSettings,
+  ) {
+    this.policies = new PolicyCache(settings.onUnavailable);
+  }
+
+  /** Spends `cost` of the subject's limit if it fits. A denial is a result, and costs nothing. */
+  consume(policy: RateLimitPolicy, subject: Key, options?: { cost?: number }): Promise<Decision> {
+    const where = 'RateLimitService.consume';
+    // Not async, which would be a second promise.
+    try {
+      if (options !== undefined) checkKnown(options, COST, where);
+      return this.limiter.consume([this.check(policy, subject, options?.cost, where)], verdict);
+    } catch (error) {
+      return Promise.reject(error);
+    }
+  }
+
+  /**
+   * Spends from several limits, or from none if one of them has no room.
+   *
+   * @example
+   * await limiter.consumeAll([{ policy: perUser, subject: id }, { policy: perTeam, subject: team }]);
+   */
+  consumeAll(items: readonly RateLimitItem[]): Promise<CombinedDecision> {
+    const where = 'RateLimitService.consumeAll';
+    try {
+      if (!Array.isArray(items) || items.length === 0 || items.length > MAX_ITEMS) {
+        throw invalidOption(where, 'items', `a list of 1 to ${MAX_ITEMS} limits`, items);
+      }
+      const checks: Check[] = [];
+      for (const item of items as readonly RateLimitItem[]) {
+        checkKnown(item, ITEM, where);
+        checks.push(this.check(item.policy, item.subject, item.cost, where));
+      }
+      return this.limiter.consume(checks, combinedVerdict);
+    } catch (error) {
+      return Promise.reject(error);
+    }
+  }
+
+  /** Tells what is left and whether `cost` would fit, and changes nothing. */
+  async peek(
+    policy: RateLimitPolicy,
+    subject: Key,
+    options: { cost?: number } = {},
+  ): Promise<Decision> {
+    const where = 'RateLimitService.peek';
+    checkKnown(options, COST, where);
+    return this.limiter.ask('peek', [this.check(policy, subject, options.cost, where)], verdict);
+  }
+
+  /**
+   * Waits until `cost` fits, and spends it. Callers in one process are served in order. Rejects with
+   * a `RateLimitedError` as soon as it is clear that `wait` is not enough.
+   *
+   * @example
+   * await limiter.take({ name: 'vendor', limit: 5, window: '1s' }, vendor.id, { wait: '30s' });
+   */
+  async take(policy: RateLimitPolicy, subject: Key, options: TakeOptions = {}): Promise<Decision> {
+    const where = 'RateLimitService.take';
+    checkKnown(options, ['cost', 'wait', 'signal'], where);
+    const { cost, wait = Infinity, signal } = options;
+    const check = this.check(policy, subject, cost, where);
+    check.waitMs = checkWait(wait, where);
+    await this.limiter.take([check], checkSignal(signal, where));
+    if (check.retryAfterMs > 0) throw new RateLimitedError(check.policy.name, check.retryAfterMs);
+    return new Verdict([check]);
+  }
+
+  /** Gives back what a decision spent. False if it spent nothing, or was refunded before. */
+  async refund(decision: Decision): Promise<boolean> {
+    return this.limiter.refund(Verdict.checksOf(decision, 'RateLimitService.refund'));
+  }
+
+  /** Forgets the subject's count, and lifts a block or penalty. */
+  async reset(policy: RateLimitPolicy, subject: Key): Promise<void> {
+    await this.limiter.change('reset', this.check(policy, subject, 0, 'RateLimitService.reset'));
+  }
+
+  /** Denies the subject under this policy for `duration`. It never shortens an earlier block. */
+  async block(policy: RateLimitPolicy, subject: Key, duration: Duration): Promise<void> {
+    const where = 'RateLimitService.block';
+    const blockMs = checkDuration(duration, where, 'duration', 1);
+    const blocking = { ...this.policies.get(policy, where), blockMs };
+    await this.limiter.change('block', new Check(blocking, encodeKey(subject, where), 0));
+  }
+
+  private check(given: RateLimitPolicy, subject: Key, cost: unknown, where: string): Check {
+    const policy = this.policies.get(given, where);
+    const spent = cost === undefined ? policy.cost : checkCost(cost, where);
+    return new Check(policy, encodeKey(subject, where), spent);
+  }
+}

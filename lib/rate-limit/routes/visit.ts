@@ -1,0 +1,153 @@
+import type { ServerResponse } from 'node:http';
+import { Logger } from '@nestjs/common';
+import type { ExecutionContext } from '@nestjs/common';
+import type { HttpAdapterHost } from '@nestjs/core';
+import { clientAddress } from '../../nest/client-address.js';
+import { requestOf, responseOf } from '../../nest/handlers.js';
+import { tightest } from '../decision.js';
+import { ipSubject } from '../ip-subject.js';
+import type { Limiter } from '../limiter.js';
+import { RateLimitedError } from '../rate-limit.errors.js';
+import type { RateLimitHeaders, RateLimitOutcome } from '../rate-limit.options.js';
+import { allFit } from '../store/limit-store.js';
+import type { Declarations } from './declarations.js';
+import { writeHeaders } from './headers.js';
+import { RuleCheck } from './rule.js';
+import type { Rule } from './rule.js';
+
+/** The limits of one handler, by when they are decided. */
+export interface Plan {
+  readonly early: readonly Rule[];
+  readonly late: readonly Rule[];
+  /** The method, if it has limits on its arguments. */
+  readonly method: Declarations | undefined;
+  /** Whether the interceptor watches the handler's run. */
+  readonly followed: boolean;
+}
+
+/** What visits need from their app. */
+export interface Venue {
+  readonly limiter: Limiter;
+  readonly headers: RateLimitHeaders;
+  readonly http: HttpAdapterHost;
+}
+
+/** The subject where there is neither a key function nor an address. No key can be written so. */
+const EVERYONE = '#all';
+const NONE: readonly never[] = [];
+
+const logger = new Logger('Interlock');
+// A refund that fails can only make the limit deny too much, and an outage is logged elsewhere.
+const ignore = () => {};
+
+/** One request, or one call of a method, on its way through the stages of its limits. */
+export class Visit {
+  private met: readonly RuleCheck[] = NONE;
+  private listening = false;
+
+  constructor(
+    private readonly venue: Venue,
+    private readonly context?: ExecutionContext,
+  ) {}
+
+  /** Decides one stage, and throws if it denies. Without `args`, functions get the request. */
+  pass(rules: readonly Rule[], args?: readonly unknown[]): true | Promise<true> {
+    return this.prepare(rules, 0, [], args);
+  }
+
+  /** Refunds the limits that do not count this outcome, unless the response's status will tell. */
+  ended(outcome: RateLimitOutcome, failed: boolean): void {
+    if (this.listening) return;
+    for (const check of this.met) {
+      if (check.rule.count !== 'all') void this.settle(check, outcome, failed);
+    }
+  }
+
+  private prepare(
+    rules: readonly Rule[],
+    from: number,
+    checks: RuleCheck[],
+    args: readonly unknown[] | undefined,
+  ): true | Promise<true> {
+    const { context } = this;
+    for (let i = from; i < rules.length; i++) {
+      const rule = rules[i]!;
+      if (rule.computed && context) args ??= [requestOf(context), context];
+      const check = rule.prepare(args ?? NONE, rule.keyed ? EVERYONE : this.client());
+      if (check instanceof Promise) {
+        return check.then((late) => this.prepare(rules, i + 1, this.add(checks, late), args));
+      }
+      this.add(checks, check);
+    }
+    if (checks.length === 0) return true;
+    const { limiter } = this.venue;
+    const conclude = () => this.conclude(checks);
+    if (checks.some(({ waitMs }) => waitMs > 0)) return limiter.take(checks).then(conclude);
+    return limiter.consume(checks, conclude) as Promise<true>;
+  }
+
+  private client(): string {
+    const address = this.context && clientAddress(this.context, this.venue.http);
+    return address ? ipSubject(address) : EVERYONE;
+  }
+
+  /** A request pays a shared count once, however many of its limits name it. */
+  private add(checks: RuleCheck[], check: RuleCheck | undefined): RuleCheck[] {
+    if (!check) return checks;
+    const { rule, policy, subject, cost } = check;
+    let paid = 0;
+    for (const other of this.met.length > 0 ? [...this.met, ...checks] : checks) {
+      if (other.policy.stem === policy.stem && other.subject === subject) paid += other.cost;
+    }
+    checks.push(paid > 0 ? new RuleCheck(rule, policy, subject, Math.max(0, cost - paid)) : check);
+    return checks;
+  }
+
+  private conclude(checks: readonly RuleCheck[]): true | Promise<never> {
+    const earlier = this.met;
+    this.met = earlier.length > 0 ? [...earlier, ...checks] : checks;
+    if (!allFit(checks)) return this.deny(earlier);
+    this.inform();
+    if (checks.some(({ rule }) => rule.count !== 'all')) this.awaitStatus();
+    return true;
+  }
+
+  private async deny(earlier: readonly RuleCheck[]): Promise<never> {
+    const charged = earlier.filter(({ chargedIn }) => chargedIn);
+    if (charged.length > 0) await this.venue.limiter.refund(charged).catch(ignore);
+    for (const check of charged) check.remaining += check.cost;
+    this.inform();
+    const { policy, retryAfterMs } = tightest(this.met);
+    throw new RateLimitedError(policy.name, retryAfterMs);
+  }
+
+  private inform(): void {
+    const response = this.context && responseOf(this.context);
+    if (response) writeHeaders(response, this.venue.headers, this.met);
+  }
+
+  /** A client that leaves before it is answered stays charged: the work may have been done. */
+  private awaitStatus(): void {
+    if (this.listening || this.context?.getType() !== 'http') return;
+    this.listening = true;
+    const reply = this.context.getArgByIndex<ServerResponse & { raw?: ServerResponse }>(1);
+    const response = reply.raw ?? reply;
+    response.once('finish', () => {
+      // HTTP/2 also finishes a response that was cut off.
+      if (!response.headersSent) return;
+      this.listening = false;
+      this.ended({ status: response.statusCode }, response.statusCode >= 400);
+    });
+  }
+
+  private async settle(check: RuleCheck, outcome: RateLimitOutcome, failed: boolean) {
+    const { count, isFailure, where } = check.rule;
+    if (!check.chargedIn) return;
+    try {
+      const failure = isFailure ? Boolean(await isFailure(outcome)) : failed;
+      if (failure !== (count === 'failures')) this.venue.limiter.refund([check]).catch(ignore);
+    } catch (error) {
+      logger.error(`${where}: "isFailure" threw, so the call stays counted.`, error);
+    }
+  }
+}
