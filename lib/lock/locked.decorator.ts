@@ -1,5 +1,6 @@
 import type { Type } from '@nestjs/common';
 import { ConfigurationError } from '../errors.js';
+import { place } from '../nest/app-classes.js';
 import { addLayer } from '../nest/decorated-method.js';
 import { isHandler } from '../nest/handlers.js';
 import { RANK } from '../nest/layer.js';
@@ -10,9 +11,6 @@ import { LockInterceptor, REQUEST_LOCKS, requestLocksOf } from './lock.intercept
 import { Locker } from './locker.js';
 import { reportToRequestLock } from './request-lock.js';
 
-/** Where `@UseInterceptors` keeps its list. */
-const INTERCEPTORS = '__interceptors__';
-
 /** Options are checked on first use, which is at boot. */
 function lazily<T>(make: () => T): () => T {
   let value: T | undefined;
@@ -22,8 +20,7 @@ function lazily<T>(make: () => T): () => T {
 function intercept(target: object, declaration: () => LockDeclaration): void {
   Reflect.defineMetadata(REQUEST_LOCKS, [declaration, ...requestLocksOf(target)], target);
   // First in the list, so that the target's other interceptors run under the lock.
-  const others = (Reflect.getMetadata(INTERCEPTORS, target) as unknown[] | undefined) ?? [];
-  Reflect.defineMetadata(INTERCEPTORS, [...new Set([LockInterceptor, ...others])], target);
+  place(target, 'interceptor', LockInterceptor, 'first');
 }
 
 function lockLayer(declaration: () => LockDeclaration): Layer<Locker> {
