@@ -10,6 +10,9 @@ export interface BatchCarrier extends Carrier {
   readonly receipts: Receipts;
 }
 
+const widthOf = (operations: readonly Operation[]) =>
+  operations.reduce((sum, { width = 1 }) => sum + width, 0);
+
 /** Operations of one program and slot, sent as one script call that runs at most once. */
 export class Batch<Op extends Operation> extends Request {
   readonly operations: Op[] = [];
@@ -23,6 +26,8 @@ export class Batch<Op extends Operation> extends Request {
   private countsReplicas = false;
   /** After a reply: the operations that still wait for replicas, with their places in it. */
   private unconfirmed: Map<Op, number> | undefined;
+  /** What `narrow` has cut the batch down to, each list shorter than the one before. */
+  private narrowed: (readonly Op[])[] | undefined;
 
   constructor(
     protected override readonly carrier: BatchCarrier,
@@ -76,17 +81,23 @@ export class Batch<Op extends Operation> extends Request {
 
   private answered(link: Link, reply: unknown[]): void {
     link.setClock(reply.pop() as number, this.sentAt, performance.now());
+    link.served();
     if (this.done) return;
     if (reply.length === 0) return this.tooLate();
     // This may answer a copy sent when the connection broke during WAIT.
     const owed = this.unconfirmed;
     this.unconfirmed = undefined;
+    const { exposed } = link.replication;
+    const ran = this.narrowed?.find((list) => widthOf(list) === reply.length) ?? this.operations;
     let at = 0;
-    for (const operation of this.operations) {
+    for (const operation of ran) {
       if (!owed || owed.has(operation)) {
         if (this.awaitsReplicas(operation, link, reply, at)) {
           (this.unconfirmed ??= new Map()).set(operation, at);
-        } else operation.settle(reply, at, this.firstSentAt);
+        } else {
+          if (exposed && operation.failsIfExposed) exposed.add(operation);
+          operation.settle(reply, at, this.firstSentAt);
+        }
       }
       at += operation.width ?? 1;
     }
@@ -115,6 +126,8 @@ export class Batch<Op extends Operation> extends Request {
     this.mayHaveRun = true;
     this.obstacle = 'too few replicas acknowledged the write';
     const needed = (operation: Op) => link.replication.needed(operation.replicas as Replicas);
+    // A replica that was there at the write, and has left since, may be promoted without it.
+    const least = link.replication.alone ? 0 : 1;
     const write: Unconfirmed = {
       wanted: () => {
         if (this.done) return 0;
@@ -126,16 +139,30 @@ export class Batch<Op extends Operation> extends Request {
         if (this.done) return;
         for (const [operation, at] of waiting) {
           const count = needed(operation);
-          // 'auto' asked for one when the write was made. A replica that left since may be promoted.
-          if (typeof count === 'number' && acknowledgements < Math.max(count, 1)) continue;
+          if (typeof count === 'number' && acknowledgements < Math.max(count, least)) continue;
           waiting.delete(operation);
           if (typeof count === 'number') operation.settle(reply, at, this.firstSentAt);
           else operation.fail(count);
         }
         if (waiting.size === 0) this.complete(onlyCopy);
       },
-      interrupted: (error) => this.interrupted(error),
+      interrupted: (error) => {
+        if (!this.done) this.narrow([...waiting.keys()]);
+        this.interrupted(error);
+      },
     };
     link.replication.confirm(write);
+  }
+
+  /**
+   * A promoted replica may lack the receipt, and would then run again what has been answered. So
+   * the next copy has only what is still owed. A stored reply's length tells which copy made it.
+   */
+  private narrow(owed: readonly Op[]): void {
+    if (owed.length === (this.narrowed?.at(-1) ?? this.operations).length) return;
+    (this.narrowed ??= []).push(owed);
+    this.keys.length = 1;
+    this.args.length = 2;
+    this.program.encode(owed, this.keys, this.args, this.target);
   }
 }

@@ -47,6 +47,9 @@ export const reconnectDelay = (attempt: number): number => Math.min(attempt * 20
 /** Settings under which ioredis never queues, resends or gives up behind the package's back. */
 export function managedOptions(timeoutMs: number): RedisOptions {
   return {
+    role: 'master',
+    // ioredis 6 would swap the socket under a WAIT or a WATCH, with no event.
+    maintNotifications: 'disabled',
     keyPrefix: '',
     enableOfflineQueue: false,
     enableAutoPipelining: false,
@@ -55,7 +58,7 @@ export function managedOptions(timeoutMs: number): RedisOptions {
     retryStrategy: reconnectDelay,
     sentinelRetryStrategy: reconnectDelay,
     sentinelReconnectStrategy: reconnectDelay,
-    sentinelCommandTimeout: Math.max(timeoutMs, 1000),
+    sentinelCommandTimeout: Math.max(timeoutMs / 4, 500),
     failoverDetector: true,
     reconnectOnError: null,
     connectTimeout: Math.max(timeoutMs, 1000),

@@ -5,6 +5,7 @@ import { ConfigurationError } from '../errors.js';
 import type { InterlockEvents } from '../events.js';
 import { copyOf, isCluster } from './clients.js';
 import type { Client } from './clients.js';
+import { ClusterTopology } from './cluster-topology.js';
 import { KeySpace } from './key-space.js';
 import { Lane } from './lane.js';
 import type { Road } from './lane.js';
@@ -12,8 +13,8 @@ import type { Link } from './link.js';
 import { Outages } from './outages.js';
 import type { Lua } from './program.js';
 import { Receipts } from './receipts.js';
-import { isAuthError } from './replies.js';
-import { ClusterTopology, singleServer } from './topology.js';
+import { isAccessDenied } from './replies.js';
+import { singleServer } from './topology.js';
 import type { Topology } from './topology.js';
 
 export interface GatewaySettings {
@@ -77,6 +78,11 @@ export class RedisGateway implements Road {
     client.on('error', () => {});
     this.clients.add(client);
     return client;
+  }
+
+  closeClient(client: Client): void {
+    this.clients.delete(client);
+    client.disconnect();
   }
 
   /** The road to another deployment, with the same settings. It is closed with this one. */
@@ -149,7 +155,7 @@ export class RedisGateway implements Road {
     });
     const links = [...lane.links.values()];
     const errors = [this.topology.lastError, ...links.map((link) => link.lastError)];
-    const refusal = errors.find((e) => e && (isAuthError(e) || e.message.startsWith('NOPERM')));
+    const refusal = errors.find((error) => error && isAccessDenied(error));
     if (refusal) throw new ConfigurationError(`Redis refused the credentials: ${refusal.message}`);
     if (links.length === 0) this.topologyChanged();
     for (const link of links) if (!link.ready) link.reportOutage();

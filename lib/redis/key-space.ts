@@ -1,4 +1,6 @@
 import calculateSlot from 'cluster-key-slot';
+import { invalidOption } from '../checks.js';
+import { MODULE } from '../tokens.js';
 
 const SLOTS = 16_384;
 
@@ -7,6 +9,10 @@ const SLOTS = 16_384;
  * every key no two operations could share a batch. Part of the stored format.
  */
 const GROUPS = 32;
+
+/** Names that differ in their last digits differ in few bits of a CRC, so the bits are mixed. */
+const groupOf = (name: string) =>
+  Math.floor(((Math.imul(calculateSlot(name), 0x9e3779b1) >>> 0) * GROUPS) / 2 ** 32);
 
 let tags: string[] | undefined;
 
@@ -31,6 +37,8 @@ export class KeySpace {
   readonly prefix: string;
   /** Set when a hash tag in `keyPrefix` puts every key in one slot. */
   private readonly onlySlot: number | undefined;
+  /** Whether `keyPrefix` has a hash tag. */
+  readonly tagged: boolean;
 
   constructor(
     /** ioredis's `keyPrefix`, which the package applies by itself. */
@@ -39,18 +47,31 @@ export class KeySpace {
     readonly clustered: boolean,
   ) {
     this.prefix = `${keyPrefix}${prefix}:`;
+    this.tagged = /^[^{]*\{[^}]+\}/.test(keyPrefix);
     if (!clustered) this.onlySlot = 0;
-    else if (/^[^{]*\{[^}]+\}/.test(keyPrefix)) this.onlySlot = calculateSlot(keyPrefix);
+    else if (this.tagged) this.onlySlot = calculateSlot(keyPrefix);
+    else if (keyPrefix.includes('{')) {
+      // Redis looks no further than the first brace, so no later hash tag would count.
+      throw invalidOption(MODULE, 'keyPrefix', 'free of "{", or have a whole hash tag', keyPrefix);
+    }
   }
 
   /** The slot for the package's own state about `name`. */
   slotFor(name: string): number {
-    return this.onlySlot ?? ((calculateSlot(name) % GROUPS) + 0.5) * (SLOTS / GROUPS);
+    return this.onlySlot ?? (groupOf(name) + 0.5) * (SLOTS / GROUPS);
   }
 
   /** The slot of a whole key, `keyPrefix` included. */
   slotOf(key: string | Buffer): number {
     return this.onlySlot ?? calculateSlot(key);
+  }
+
+  /**
+   * A key that never exists. While a slot moves, Redis stops a script halfway when it touches a
+   * missing key, even one that it has just deleted. A script that declares this key never starts.
+   */
+  absentKeyIn(slot: number): string {
+    return this.keyIn(slot, 'absent');
   }
 
   /** The whole name of one of the package's keys, placed in `slot`. */

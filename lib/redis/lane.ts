@@ -10,6 +10,7 @@ import type { LinkOwner } from './link.js';
 import type { Outages } from './outages.js';
 import type { Operation, Program } from './program.js';
 import type { Receipts } from './receipts.js';
+import { OVERDUE_MS } from './request.js';
 import type { Request } from './request.js';
 import { SingleRequest } from './single-request.js';
 import type { Topology } from './topology.js';
@@ -44,6 +45,7 @@ export class Lane implements BatchCarrier, LinkOwner {
   private readonly parked = new Set<Request>();
   private readonly readyListeners: ((link: Link) => void)[] = [];
   private retryTimer: NodeJS.Timeout | undefined;
+  private followsPrimaries = false;
   private closed = false;
 
   constructor(
@@ -86,8 +88,9 @@ export class Lane implements BatchCarrier, LinkOwner {
     for (const link of this.links.values()) if (link.ready) listener(link);
   }
 
-  /** Opens a connection to each known primary. */
+  /** Opens a connection to each primary, now and whenever there is a new one. */
   connect(): void {
+    this.followsPrimaries = true;
     for (const address of this.road.topology.primaries()) this.linkTo(address);
   }
 
@@ -119,6 +122,10 @@ export class Lane implements BatchCarrier, LinkOwner {
     this.road.pending -= sizeOf(request);
   }
 
+  overdue(): void {
+    this.road.topology.refresh();
+  }
+
   linkChanged(link: Link): void {
     if (link.ready) {
       this.unpark();
@@ -131,10 +138,12 @@ export class Lane implements BatchCarrier, LinkOwner {
     const primaries = this.road.topology.primaries();
     for (const [address, link] of this.links) {
       // A live server that has given up its last slot still owes replies.
-      if (primaries.has(address) || (link.ready && link.client.commandQueue.length > 0)) continue;
+      const alive = link.ready && performance.now() - link.heardAt < OVERDUE_MS;
+      if (primaries.has(address) || (alive && link.client.commandQueue.length > 0)) continue;
       this.links.delete(address);
       link.close();
     }
+    if (this.followsPrimaries) this.connect();
     this.unpark();
   }
 

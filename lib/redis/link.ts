@@ -2,7 +2,7 @@ import type { Redis } from 'ioredis';
 import { detached } from '../detached.js';
 import type { Outages } from './outages.js';
 import { Replication } from './replication.js';
-import { isAuthError } from './replies.js';
+import { isAccessDenied } from './replies.js';
 
 export interface LinkOwner {
   readonly timeoutMs: number;
@@ -10,6 +10,8 @@ export interface LinkOwner {
   /** The link became ready, or failed to. */
   linkChanged(link: Link): void;
 }
+
+const REVIVAL_MS = 20;
 
 /** One connection to one server, with what is known of that server's clock and health. */
 export class Link {
@@ -23,9 +25,12 @@ export class Link {
   lastError: Error | undefined;
   /** When the server last answered. */
   heardAt = 0;
-  readonly replication = new Replication(this);
+  readonly replication: Replication;
   /** The server's time less this process's, never overestimated by more than a round trip. */
   private offset = 0;
+  /** The first and the latest of a run of answers which said that the server takes no writes. */
+  private refusedSince = 0;
+  private refusedAt = -Infinity;
   private outageTimer: NodeJS.Timeout | undefined;
   private handshakeTimer: NodeJS.Timeout | undefined;
   private closed = false;
@@ -34,13 +39,16 @@ export class Link {
     readonly client: Redis,
     private readonly owner: LinkOwner,
   ) {
+    this.replication = new Replication(client, owner.timeoutMs);
     client.on('error', (error: Error) => this.failed(error));
     client.on('connect', () => this.watchHandshake());
     client.on('ready', () => this.greet());
     client.on('close', () => this.lost());
+    // ioredis 5 stops for good if Sentinel announces a failover while it is looking for the primary.
+    client.on('end', () => setTimeout(() => this.connect(), REVIVAL_MS).unref());
     detached(() => {
       this.expectOutage();
-      client.connect().catch(() => {});
+      this.connect();
     });
   }
 
@@ -55,6 +63,19 @@ export class Link {
     // A reply that was read late says little: keep an earlier estimate that it does not contradict.
     if (this.offset < least || this.offset > serverMs + 1 - sentAt) this.offset = least;
     this.heardAt = now;
+  }
+
+  /** The server has carried out a request. */
+  served(): void {
+    this.refusedAt = -Infinity;
+  }
+
+  /** The server is up but takes no writes. True once that has lasted for a whole timeout. */
+  keepsRefusing(): boolean {
+    const now = performance.now();
+    if (now - this.refusedAt > this.owner.timeoutMs) this.refusedSince = now;
+    this.refusedAt = now;
+    return now - this.refusedSince > this.owner.timeoutMs;
   }
 
   /** Drops the connection and makes a new one. */
@@ -82,6 +103,10 @@ export class Link {
 
   reportOutage(): void {
     if (!this.closed) this.owner.outages.began(this, this.lastError?.message || 'no connection');
+  }
+
+  private connect(): void {
+    if (!this.closed) this.client.connect().catch(() => {});
   }
 
   private declareOutage(): void {
@@ -124,14 +149,14 @@ export class Link {
 
   private failed(error: Error): void {
     // The refusal is the cause; the errors that follow it are not.
-    if (!this.lastError || !isAuthError(this.lastError)) this.lastError = error;
+    if (!this.lastError || !isAccessDenied(this.lastError)) this.lastError = error;
     if (!this.closed && !this.ready) this.owner.linkChanged(this);
   }
 
   private lost(): void {
     this.ready = false;
     this.epoch++;
-    this.replication.forget();
+    this.replication.connectionLost();
     if (this.closed) return;
     this.expectOutage();
     this.owner.linkChanged(this);

@@ -11,6 +11,11 @@ export interface Operation {
   readonly replicas?: Replicas;
   /** Whether this result needs them. By default every result does. */
   needsReplicas?(reply: readonly unknown[], at: number): boolean;
+  /**
+   * Breaks the rule of one call: `fail` also follows `settle`, if the connection is lost before a
+   * replica is known to have the write. For what is safe to repeat, and too urgent to wait.
+   */
+  readonly failsIfExposed?: boolean;
   /** Its entries start at `reply[at]`. It did not run before `sentAt`, a `performance.now()`. */
   settle(reply: readonly unknown[], at: number, sentAt: number): void;
   fail(error: Error): void;

@@ -1,12 +1,18 @@
 import type { Redis } from 'ioredis';
 import type { Replicas } from '../checks.js';
 import { ConfigurationError } from '../errors.js';
+import { ExposedWrites } from './exposed-writes.js';
 import { errorCode, isReplyError } from './replies.js';
 
 /** How old the count of replicas may be when a write relies on it. */
 const COUNT_MAX_AGE_MS = 100;
 /** `WAIT` blocks its connection, so it is sent in short turns that let other requests through. */
 const WAIT_TURN_MS = 25;
+/**
+ * Sentinel promotes a replica about a second before it tells anyone. Meanwhile the old primary just
+ * seems to have lost its replica, and what it grants is lost. So 'auto' holds on for a while.
+ */
+const MAX_DOUBT_MS = 2000;
 
 /** A write that waits for replicas. */
 export interface Unconfirmed {
@@ -18,17 +24,40 @@ export interface Unconfirmed {
 
 /** The replicas of the server behind one connection. */
 export class Replication {
+  /** Set once a replica has acknowledged anything: without one there is no failover. */
+  exposed: ExposedWrites | undefined;
   /** The number of replicas that are online, or why it cannot be known. */
   private count: number | Error = 1;
   private countedAt = -Infinity;
+  /** The last count found a replica. */
+  private accompanied = false;
+  private readonly doubtMs: number;
+  private doubtUntil = 0;
   private waiting: Unconfirmed[] = [];
   private busy = false;
 
-  constructor(private readonly link: { readonly client: Redis }) {}
+  constructor(
+    private readonly client: Redis,
+    timeoutMs: number,
+  ) {
+    // Less than the timeout, so that the death of a replica delays calls and does not fail them.
+    this.doubtMs = client.options.sentinels ? Math.min(timeoutMs * 0.75, MAX_DOUBT_MS) : 0;
+  }
 
-  forget(): void {
+  get alone(): boolean {
+    return this.count === 0;
+  }
+
+  connectionLost(): void {
+    this.forget();
+    this.exposed?.connectionLost();
+  }
+
+  private forget(): void {
     this.count = 1;
     this.countedAt = -Infinity;
+    this.accompanied = false;
+    this.doubtUntil = 0;
   }
 
   /** Call before a write, whose reply then finds the count fresh: replies come in order. */
@@ -39,9 +68,11 @@ export class Replication {
   }
 
   recount(): Promise<void> {
-    return this.link.client.info('replication').then(
+    return this.client.info('replication').then(
       (info) => {
         this.count = info.match(/^slave\d+:.*state=online/gm)?.length ?? 0;
+        if (this.accompanied && this.alone) this.doubtUntil = performance.now() + this.doubtMs;
+        this.accompanied = !this.alone;
       },
       (error: Error) => {
         this.forget();
@@ -57,7 +88,9 @@ export class Replication {
   /** The acknowledgements that `replicas` asks for on this server. */
   needed(replicas: Replicas): number | Error {
     if (replicas !== 'auto') return replicas;
-    return typeof this.count === 'number' ? Math.min(this.count, 1) : this.count;
+    if (typeof this.count !== 'number') return this.count;
+    if (this.doubtUntil > 0 && performance.now() >= this.doubtUntil) this.doubtUntil = 0;
+    return this.count > 0 || this.doubtUntil > 0 ? 1 : 0;
   }
 
   /** Reports acknowledgements of all that this connection has written so far. */
@@ -73,8 +106,10 @@ export class Replication {
     if (!this.busy) return;
     const least = writes.reduce((n, write) => Math.min(n, write.wanted()), Infinity);
     this.refresh(performance.now());
-    this.link.client.wait(least, WAIT_TURN_MS).then(
+    const mark = this.exposed?.mark() ?? 0;
+    this.client.wait(least, WAIT_TURN_MS).then(
       (acknowledgements) => {
+        if (acknowledgements > 0) (this.exposed ??= new ExposedWrites()).covered(mark);
         for (const write of writes) write.confirmed(acknowledgements);
         this.waiting.push(...writes);
         this.takeTurn();

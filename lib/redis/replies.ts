@@ -6,16 +6,18 @@ export const isReplyError = (error: Error): boolean => error.name === 'ReplyErro
  * failed inside a script.
  */
 export function errorCode(message: string): string {
+  if (message.startsWith('ERR WAIT cannot be used with replica')) return 'READONLY';
   return (
     /^ERR Error running script .*?: -([A-Z]+) /.exec(message)?.[1] ?? message.split(' ', 1)[0]!
   );
 }
 
-export const isAuthError = (error: Error): boolean =>
-  isReplyError(error) && /^(WRONGPASS|NOAUTH|ERR invalid password)/.test(error.message);
+/** Redis or a Sentinel refuses the credentials. ioredis quotes a Sentinel's words in its own. */
+export const isAccessDenied = (error: Error): boolean =>
+  /(^|Last error: )(WRONGPASS|NOAUTH|NOPERM|ERR invalid password)/.test(error.message);
 
-/** The request went to a server that does not own its keys, or not yet. */
-export const MISROUTED = new Set(['MOVED', 'ASK', 'TRYAGAIN', 'CLUSTERDOWN']);
+/** The request's slot has moved, or is moving. */
+export const MISROUTED = new Set(['MOVED', 'ASK', 'TRYAGAIN']);
 
 /** The server is not a working primary. A new connection may find one. */
 export const NOT_PRIMARY = new Set(['READONLY', 'MASTERDOWN', 'LOADING', 'UNBLOCKED']);

@@ -10,10 +10,13 @@ export interface Carrier {
   /** Sends the request again shortly, after looking up who owns its slot. */
   reroute(request: Request): void;
   forget(request: Request): void;
+  /** A request has had no answer for a while. Its server may have been replaced. */
+  overdue(): void;
 }
 
 /** A timer that fires later than this shows that the event loop was stalled. */
 const STALL_MS = 25;
+export const OVERDUE_MS = 1000;
 
 /** Something on its way to Redis: it ends with an answer or at its deadline, and is then inert. */
 export abstract class Request {
@@ -81,22 +84,31 @@ export abstract class Request {
     const code = errorCode(error.message);
     const state = UNAVAILABLE_STATES.get(code);
     if (state) return this.unavailable(state, error);
+    const down = code === 'CLUSTERDOWN' || NOT_PRIMARY.has(code);
+    if (!down && !MISROUTED.has(code)) return this.fail(new RedisRefusedError(error.message));
     if (NOT_PRIMARY.has(code)) link.reconnect(error);
-    else if (!MISROUTED.has(code)) return this.fail(new RedisRefusedError(error.message));
     this.obstacle = `it answers ${code}`;
-    this.carrier.reroute(this);
+    if (down && link.keepsRefusing()) this.unavailable(this.obstacle, error);
+    else this.carrier.reroute(this);
   }
 
   private allow(ms: number): void {
     this.giveUpAt = performance.now() + ms;
-    this.timer = setTimeout(() => this.expire(), ms);
+    this.lookAgain(ms);
+  }
+
+  private lookAgain(leftMs: number): void {
+    this.timer = setTimeout(() => this.expire(), Math.min(Math.ceil(leftMs), OVERDUE_MS));
   }
 
   private expire(): void {
     const { timeoutMs } = this.carrier;
     const late = performance.now() - this.giveUpAt;
-    // Node rounds timers, and Redis may run the request until the deadline itself.
-    if (late < 0) return void (this.timer = setTimeout(() => this.expire(), 1));
+    // Not a moment early, since Redis may run the request until the deadline itself.
+    if (late < 0) {
+      this.carrier.overdue();
+      return this.lookAgain(-late);
+    }
     if (late > STALL_MS && !this.excused) {
       this.excused = true;
       return this.allow(Math.min(late, timeoutMs));

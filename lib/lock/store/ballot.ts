@@ -18,6 +18,8 @@ export class Ballot {
   constructor(
     private readonly size: number,
     private readonly isYes: (result: Result) => boolean,
+    /** Whether to wait for a server that can tip the balance, however slow it is. */
+    private readonly patient: boolean,
     /** `'split'`: a majority answered, but the silent servers could have tipped it either way. */
     private readonly decided: (verdict: 'yes' | 'no' | 'split' | Error, ballot: Ballot) => void,
   ) {
@@ -48,7 +50,7 @@ export class Ballot {
       const reason = `${errors.length} of the ${size} servers in lock.quorum failed`;
       this.close(new RedisUnavailableError('unknown', reason, errors[0]));
     } else if (answers.length + errors.length === size) this.close('split');
-    else if (answers.length >= majority) {
+    else if (answers.length >= majority && !this.patient) {
       this.timer ??= setTimeout(() => setImmediate(() => this.close('split')), STRAGGLER_MS);
     }
   }

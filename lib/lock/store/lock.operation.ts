@@ -57,6 +57,11 @@ export class LockOperation implements Operation {
     return this.action === Action.acquire && (this.extra as number) <= NEW_TICKET;
   }
 
+  /** A release that a failover undoes would block the lock for the rest of its lease. */
+  get failsIfExposed(): boolean {
+    return this.action === Action.release;
+  }
+
   needsReplicas(reply: readonly unknown[], at: number): boolean {
     const result = reply[at];
     return typeof result === 'number' && result > 0;

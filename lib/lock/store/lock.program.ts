@@ -25,8 +25,6 @@ export class LockProgram implements Program<LockOperation> {
       list.push(action, index, token, ms, extra);
     }
     args.push(keys.length, this.channel, JSON.stringify(list));
-    if (!this.space.clustered) return;
-    // While a slot moves, only declared keys make Redis hold a script back until all have moved.
-    for (const key of indexes.keys()) keys.push(`${start}${key}#queue`, `${start}${key}#holders`);
+    if (this.space.clustered) keys.push(this.space.absentKeyIn(slot));
   }
 }

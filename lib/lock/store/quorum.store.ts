@@ -9,7 +9,7 @@ const isPositive = (result: Result) => (result as number) > 0;
 const isHeld = (result: Result) => (result as Inspection)[0] > 0;
 const ignore = () => {};
 
-type Decided = ConstructorParameters<typeof Ballot>[2];
+type Decided = ConstructorParameters<typeof Ballot>[3];
 
 /** Redlock: the same state machine on independent servers, without its queue. */
 export class QuorumStore implements LockStore {
@@ -52,7 +52,8 @@ export class QuorumStore implements LockStore {
     const giveUp = (verdict: string | Error) => {
       if (verdict instanceof Error) return operation.fail(verdict);
       const { key, token } = operation;
-      this.poll({ key, token, ms: 0, replicas: 0 }, Action.release, 0, isPositive, ignore);
+      const undo = { action: Action.release, key, token, ms: 0, replicas: 0 };
+      this.poll(undo, undo.action, 0, isPositive, ignore);
       operation.done(BUSY, 0);
     };
     this.poll(operation, operation.action, extra, isPositive, (verdict, { answers }) => {
@@ -66,13 +67,16 @@ export class QuorumStore implements LockStore {
   }
 
   private poll(
-    { key, token, ms, replicas }: Pick<LockOperation, 'key' | 'token' | 'ms' | 'replicas'>,
+    request: Pick<LockOperation, 'action' | 'key' | 'token' | 'ms' | 'replicas'>,
     action: Action,
     extra: number | string,
     isYes: (result: Result) => boolean,
     decided: Decided,
   ): void {
-    const { answer, fail } = new Ballot(this.servers.length, isYes, decided);
+    const { key, token, ms, replicas } = request;
+    // A try that is given up is soon made again. To give up on a lock that is held is to lose it.
+    const patient = request.action === Action.renew || request.action === Action.adopt;
+    const { answer, fail } = new Ballot(this.servers.length, isYes, patient, decided);
     const copy = new LockOperation(action, key, token, ms, extra, replicas, answer, fail);
     for (const server of this.servers) server.send(copy);
   }

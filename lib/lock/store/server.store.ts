@@ -1,4 +1,5 @@
 import { Logger } from '@nestjs/common';
+import { ConfigurationError } from '../../errors.js';
 import type { RedisGateway } from '../../redis/gateway.js';
 import type { Lane } from '../../redis/lane.js';
 import type { Link } from '../../redis/link.js';
@@ -51,15 +52,21 @@ export class ServerStore implements LockStore {
     );
   }
 
-  /** Checks that replicas can be counted, and gives the eviction policy if the server tells it. */
+  /** Checks that the settings fit the server, and gives its eviction policy if it tells it. */
   private async survey(link: Link, countsReplicas: boolean): Promise<string | undefined> {
     const address = [...this.lane.links].find(([, other]) => other === link)?.[0] ?? 0;
     const info = await this.lane
       .use(address, async ({ client, replication }) => {
         if (countsReplicas) await replication.recount();
-        return client.info('memory');
+        return client.info();
       })
       .catch(() => '');
+    const { clustered, tagged } = this.gateway.keys;
+    if (!clustered && !tagged && /^cluster_enabled:1/m.test(info)) {
+      throw new ConfigurationError(
+        'The server is a node of a Redis Cluster. Give it as `new Cluster([{ host, port }])`.',
+      );
+    }
     const needed = link.replication.needed(countsReplicas ? 'auto' : 0);
     if (needed instanceof Error) throw needed;
     return /^maxmemory_policy:(\S+)/m.exec(info)?.[1];

@@ -1,0 +1,102 @@
+import { ConfigurationError, LockLostError, RedisUnavailableError } from 'nestjs-interlock';
+import { aborted, lockKeys } from '../lock/support.js';
+import { startProxy } from '../support/servers.js';
+import { startIndependent } from '../support/topologies.js';
+import { failureOf, sleep, until } from '../support/waiting.js';
+import { appOn, running, takeTurns, timed } from './support.js';
+
+async function setUp(options = {}) {
+  const [main, ...servers] = (await running(startIndependent({ count: 6 }))).servers;
+  const proxies = await Promise.all(servers.map(startProxy));
+  const on = async (members) =>
+    (await appOn(main.url, { ...options, lock: { quorum: members.map(({ url }) => url) } })).locks;
+  return { servers, proxies, on, locks: await on(proxies), rival: await on(servers) };
+}
+
+const allFree = (servers) =>
+  until(async () => {
+    const keys = await Promise.all(servers.map(({ client }) => lockKeys(client)));
+    return keys.flat().length === 0;
+  });
+
+test('callers in two apps take turns in fence order, and leave no key', async () => {
+  const { servers, locks, rival } = await setUp();
+  await takeTurns([locks, rival, locks, rival], 'k', 15);
+  await allFree(servers);
+});
+
+test('several keys, re-entry, the watchdog, handover and forceRelease work', async () => {
+  const { locks, rival } = await setUp();
+  const work = async ([a]) => {
+    await sleep(900);
+    expect(await rival.tryAcquire('b')).toBeNull();
+    expect(await locks.withLock('a', ({ fence }) => fence)).toBe(a.fence);
+  };
+  await locks.withLocks(['a', 'b'], work, { lease: 600 });
+  const first = await locks.acquire('k');
+  const adopted = await rival.adopt(await first.handOver());
+  expect(adopted.fence).toBeGreaterThan(first.fence);
+  expect(await locks.inspect('k')).toMatchObject({ held: true, fence: adopted.fence });
+  expect(await locks.forceRelease('k')).toBe(true);
+  expect(await adopted.release()).toBe(false);
+});
+
+test.each(['kill', 'freeze'])('two servers of five (%s) do not delay the rest', async (fault) => {
+  const { servers, locks, rival } = await setUp({ timeout: '20s' });
+  for (const server of servers.slice(0, 2)) await server[fault]();
+  expect((await timed(takeTurns([locks, rival], 'k', 5))).outcome).toHaveLength(10);
+  const { ms, outcome } = await timed(
+    locks.withLock('k', async () => (await sleep(700), rival.tryAcquire('k')), { lease: 600 }),
+  );
+  expect(outcome).toBeNull();
+  expect(ms).toBeLessThan(10_000);
+  for (const server of servers.slice(0, 2)) await server.restart();
+});
+
+test('without a majority the holder is signalled, and a newcomer is told of an outage', async () => {
+  const { servers, locks, rival } = await setUp({ timeout: 300 });
+  const lock = await locks.acquire('k', { lease: 600 });
+  for (const server of servers.slice(0, 3)) await server.kill();
+  expect(await failureOf(rival.acquire('other'))).toBeInstanceOf(RedisUnavailableError);
+  await aborted(lock.signal);
+  await allFree(servers.slice(3));
+});
+
+test('a lock that a majority has forgotten is lost, and one that a minority has is not', async () => {
+  const { servers, locks } = await setUp();
+  const lock = await locks.acquire('k');
+  await until(async () => (await lockKeys(servers[4].client)).length === 1);
+  for (const { client } of servers.slice(0, 2)) await client.flushall();
+  await lock.extend('30s');
+  await servers[2].client.flushall();
+  expect(await failureOf(lock.extend('30s'))).toBeInstanceOf(LockLostError);
+});
+
+test('a renewal waits for a slow server that holds the deciding vote', async () => {
+  const { servers, proxies, locks } = await setUp();
+  const lock = await locks.acquire('k');
+  for (const { client } of servers.slice(0, 2)) await client.flushall();
+  proxies[2].delayReplies(200);
+  await lock.extend('30s');
+  lock.assertHeld();
+});
+
+test('the fence grows when the server with the fastest clock leaves', async () => {
+  const { servers, proxies, locks } = await setUp({ timeout: 500 });
+  const future = (Date.now() + 3_600_000) * 1000;
+  await servers[0].client.set('interlock:fence', future);
+  for (const proxy of proxies.slice(3)) proxy.refuse();
+  expect(await locks.withLock('k', ({ fence }) => fence)).toBe(future + 1);
+  for (const proxy of proxies.slice(3)) proxy.heal();
+  for (const proxy of proxies.slice(0, 2)) proxy.refuse();
+  const next = await until(() => locks.acquire('k').catch(() => undefined));
+  expect(next.fence).toBeGreaterThan(future + 1);
+});
+
+test('shared locks, and one server named twice, are refused', async () => {
+  const { servers, on, locks } = await setUp();
+  for (const options of [{ mode: 'read' as const }, { permits: 2 }]) {
+    expect(await failureOf(locks.acquire('k', options))).toBeInstanceOf(ConfigurationError);
+  }
+  expect((await failureOf(on([servers[0], servers[1], servers[0]]))).message).toMatch(/twice/);
+});

@@ -1,0 +1,46 @@
+import { Cluster } from 'ioredis';
+import { LockService } from 'nestjs-interlock';
+import { RedisGateway } from '../../lib/redis/gateway.js';
+import { startApp } from '../support/app.js';
+import { onCleanup } from '../support/cleanup.js';
+
+/** Stops the deployment at the end of the test, or of the file when called in `beforeAll`. */
+export async function running(starting): Promise<any> {
+  const deployment = await starting;
+  onCleanup(() => deployment.stop());
+  return deployment;
+}
+
+export const clusterClient = ({ nodes }, options = {}) =>
+  new Cluster(nodes, { lazyConnect: true, ...options });
+
+/** The services of a new app. */
+export async function appOn(redis, options = {}, metadata = {}) {
+  const app = await startApp({ redis, ...options }, metadata);
+  return { app, locks: app.get(LockService), keys: app.get(RedisGateway).keys };
+}
+
+/** How long `promise` takes from now, and what it gives or rejects with. */
+export async function timed(promise) {
+  const startedAt = performance.now();
+  const outcome = await promise.catch((error) => error);
+  return { ms: performance.now() - startedAt, outcome };
+}
+
+/** Has each service take the lock `rounds` times, and checks that they took turns, in fence order. */
+export async function takeTurns(services, key, rounds, options = {}) {
+  const fences = [];
+  let inside = 0;
+  const work = async ({ fence }) => {
+    expect(++inside).toBe(1);
+    fences.push(fence);
+    await new Promise(setImmediate);
+    inside--;
+  };
+  const caller = async (locks) => {
+    for (let i = 0; i < rounds; i++) await locks.withLock(key, work, options);
+  };
+  await Promise.all(services.map(caller));
+  expect(fences).toEqual([...new Set(fences)].sort((a, b) => a - b));
+  return fences;
+}
