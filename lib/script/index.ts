@@ -1,4 +1,13 @@
-export interface ScriptModuleOptions {
-  scripts?: unknown[];
-  scripting?: object;
-}
+export { AtomicScript, ScriptReply } from './atomic-script.decorator.js';
+export type { AtomicScriptOptions } from './atomic-script.decorator.js';
+export { defineFunction, defineScript } from './definition.js';
+export type { FunctionOptions, ReplyParser, Script, ScriptOptions } from './definition.js';
+export { key } from './key.js';
+export type { ScriptArgument } from './script-call.js';
+export type { LoadedScript } from './script-runner.js';
+export { IdempotencyError, ScriptError } from './script.errors.js';
+export type { ScriptingOptions, ScriptModuleOptions } from './script.options.js';
+export { ScriptService } from './script.service.js';
+export type { RunOnceInput, RunOnceResult, ScriptInput } from './script.service.js';
+export { CrossSlotError } from './user-keys.js';
+export type { RedisKey } from './user-keys.js';

@@ -1,0 +1,123 @@
+import { Logger } from '@nestjs/common';
+import { checkKnown, invalidOption } from '../checks.js';
+import { ConfigurationError } from '../errors.js';
+import { addLayer } from '../nest/decorated-method.js';
+import { RANK } from '../nest/layer.js';
+import type { AnyMethod, Around, Site, TypedMethodDecorator } from '../nest/layer.js';
+import { checkScript } from './definition.js';
+import type { Script } from './definition.js';
+import { checkArguments, ScriptCall } from './script-call.js';
+import type { ScriptArgument } from './script-call.js';
+import { ScriptService } from './script.service.js';
+import { checkUserKeys } from './user-keys.js';
+import type { RedisKey } from './user-keys.js';
+
+/** The options of `@AtomicScript` on a method of type `M`. */
+export interface AtomicScriptOptions<M extends AnyMethod = AnyMethod> {
+  /** `KEYS`: a list, or a function of the method's arguments. */
+  keys?: readonly RedisKey[] | ((...args: Parameters<M>) => readonly RedisKey[]);
+  /** `ARGV`: a list, or a function of the method's arguments. */
+  args?: readonly ScriptArgument[] | ((...args: Parameters<M>) => readonly ScriptArgument[]);
+  /** Runs with the same keys and arguments if the script succeeded and the method then did not. */
+  onFailure?: Script;
+}
+
+interface ReplyParameter {
+  index: number;
+  script: Script | undefined;
+}
+
+const REPLY_PARAMETERS = Symbol('REPLY_PARAMETERS');
+const logger = new Logger('Interlock');
+
+function replyParametersOf(prototype: object, key: string | symbol): ReplyParameter[] {
+  return (Reflect.getOwnMetadata(REPLY_PARAMETERS, prototype, key) ?? []) as ReplyParameter[];
+}
+
+/** A list or a function that gives one, as a function that gives a checked list. */
+function listFrom<T>(
+  given: unknown,
+  check: (list: unknown, where: string) => T[],
+  where: string,
+  name: string,
+): (args: unknown[]) => T[] {
+  if (typeof given === 'function') return (args) => check((given as AnyMethod)(...args), where);
+  if (!Array.isArray(given)) throw invalidOption(where, name, 'a function or an array', given);
+  const list = check(given, where);
+  return () => list;
+}
+
+function around(script: Script, options: AtomicScriptOptions, site: Site): Around<ScriptService> {
+  const where = `@AtomicScript on ${site.name}`;
+  checkScript(script, where, 'script');
+  checkKnown(options, ['keys', 'args', 'onFailure'], where);
+  const keysOf = listFrom(options.keys ?? [], checkUserKeys, where, 'keys');
+  const argsOf = listFrom(options.args ?? [], checkArguments, where, 'args');
+  // An import cycle leaves it undefined, and failures would then go uncompensated in silence.
+  const onFailure = 'onFailure' in options && checkScript(options.onFailure, where, 'onFailure');
+  const places = replyParametersOf(site.prototype, site.key)
+    .filter((parameter) => (parameter.script ?? script) === script)
+    .map((parameter) => parameter.index);
+
+  const compensate = async (service: ScriptService, { ran, keys, args }: ScriptCall) => {
+    if (!onFailure || !ran) return;
+    await service.start(new ScriptCall(onFailure, keys, args)).catch((error: Error) => {
+      const left = `The writes of "${script.name}" may remain`;
+      logger.error(`${where}: "${onFailure.name}" (onFailure) failed. ${left}: ${error?.message}`);
+    });
+  };
+
+  return async (service, call, next) => {
+    const run = new ScriptCall(script, keysOf(call.args), argsOf(call.args));
+    try {
+      const reply = await service.start(run);
+      // The method will not run for a caller that has left.
+      if (call.unsubscribed?.aborted) return await compensate(service, run);
+      for (const index of places) call.args[index] = reply;
+      return await next();
+    } catch (error) {
+      await compensate(service, run);
+      throw error;
+    }
+  };
+}
+
+/**
+ * Runs a script, and then the method. If the script fails, the method does not run.
+ *
+ * @example
+ * @Post(':sku')
+ * @AtomicScript(buy, { keys: (sku) => [key`stock:${sku}`], onFailure: restock })
+ * order(@Param('sku') sku: string, @ScriptReply() left: number) {}
+ */
+export function AtomicScript<M extends AnyMethod>(
+  script: Script,
+  options: AtomicScriptOptions<M> = {},
+): TypedMethodDecorator<M> {
+  return (prototype: object, key: string | symbol, descriptor: PropertyDescriptor) => {
+    addLayer(prototype, key, descriptor, {
+      decorator: '@AtomicScript',
+      rank: RANK.script,
+      service: ScriptService,
+      prepare: (site) => around(script, options as AtomicScriptOptions, site),
+      register(service) {
+        service.register(script);
+        if (options.onFailure) service.register(options.onFailure);
+      },
+    });
+  };
+}
+
+/**
+ * Marks the parameter that gets the reply of the method's `@AtomicScript`. Pipes do not see it. On a
+ * method with several scripts, name the one that is meant; the default is the last to run.
+ */
+export function ScriptReply(script?: Script): ParameterDecorator {
+  return (prototype, key, index) => {
+    if (key === undefined) {
+      throw new ConfigurationError('@ScriptReply works on the parameters of methods only.');
+    }
+    const parameters = [...replyParametersOf(prototype, key), { index, script }];
+    Reflect.defineMetadata(REPLY_PARAMETERS, parameters, prototype, key);
+  };
+}

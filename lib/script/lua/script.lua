@@ -1,0 +1,114 @@
+-- Runs a batch of calls of one user script, each all or nothing.
+--
+-- What stands before this text (see compile.ts) defines `body`, the user's script as a function,
+-- and the settings LINES, ROLLBACK, READ_ONLY, SLOW_MS, DEBUG and HOME_DB. The body comes first, so
+-- that it keeps its line numbers and sees none of the locals here.
+--
+-- ARGV[3]  runs of like calls, each "<calls>,<keys>,<arguments><kind>". Their keys and arguments
+--          follow in KEYS and ARGV. Kinds: k brings its keys; s has the keys of the call before;
+--          o is a runOnce, with one more key and two more arguments (see call/once.lua).
+-- Reply    a result for each call (see call/result.lua)
+
+--@include ../../redis/lua/batch.lua
+--@include call/result.lua
+--@include call/sandbox.lua
+--@include call/once.lua
+
+local keys, args, record, fingerprint, keepMs
+
+local function slice(list, from, count)
+  if count <= 1000 then
+    return { unpack(list, from, from + count - 1) }
+  end
+  local part = {}
+  for i = 1, count do
+    part[i] = list[from + i - 1]
+  end
+  return part
+end
+
+--- Gives the call's result, and whether that is a failure.
+local function attempt()
+  local result = record and recall(record, fingerprint)
+  if result then
+    return result
+  end
+  result = body(keys, args, sandbox, sandbox)
+  if type(result) ~= 'number' then
+    if type(result) == 'table' and type(rawget(result, 'err')) == 'string' then
+      return { FAILED, result.err, 0 }, true
+    end
+    result = resultOf(result, protocol)
+  end
+  if altered then
+    resetSession()
+  end
+  if record then
+    remember(record, fingerprint, result, keepMs)
+  end
+  if trims then
+    finishTrims()
+  end
+  return result
+end
+
+local function runCall()
+  local ok, result, failed = xpcall(attempt, failureOf)
+  if failed or not ok then
+    if type(result) ~= 'table' then
+      -- Lua calls no handler when it is out of memory or of C stack.
+      result = { FAILED, tostring(result), 0 }
+    end
+    trims = nil
+    if altered then
+      resetSession()
+    end
+    if top > 0 then
+      result[4] = rollBack()
+    end
+  end
+  if parked then
+    dropParked()
+  end
+  top, whole = 0, nil
+  return result
+end
+
+--- From Redis 7.2 on TIME stands still in a script, and only from 7.4 on is there os.clock.
+local function microsSince(started, os)
+  if os then
+    return (os.clock() - started) * 1000000
+  elseif VERSION >= FROZEN_TIME then
+    return -1
+  end
+  local time = raw('TIME')
+  return time[1] * 1000000 + time[2] - started
+end
+
+return serve(1, function(_, _, micros)
+  local os = SLOW_MS and rawget(_G, 'os')
+  local started = os and os.clock() or micros
+  local KEYS, ARGV = KEYS, ARGV
+  local results, done, keysAt, nextKey, nextArg = {}, 0, 2, 2, 4
+  for calls, keyCount, argCount, kind in string.gmatch(ARGV[3], '(%d+),(%d+),(%d+)(%a)') do
+    keyCount, argCount, record = keyCount + 0, argCount + 0, nil
+    for _ = 1, calls + 0 do
+      if kind ~= 's' then
+        keysAt, nextKey = nextKey, nextKey + keyCount
+      end
+      keys, args = slice(KEYS, keysAt, keyCount), slice(ARGV, nextArg, argCount)
+      nextArg = nextArg + argCount
+      if kind == 'o' then
+        record, fingerprint, keepMs = KEYS[nextKey], ARGV[nextArg], ARGV[nextArg + 1]
+        nextKey, nextArg = nextKey + 1, nextArg + 2
+      end
+      done = done + 1
+      results[done] = runCall()
+    end
+  end
+  local took = SLOW_MS and microsSince(started, os) or 0
+  if logged or took < 0 or SLOW_MS and took >= SLOW_MS * 1000 then
+    results[1] = { REPORT, results[1], took, done, logged }
+  end
+  return results
+end)

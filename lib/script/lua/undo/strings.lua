@@ -1,0 +1,104 @@
+-- Writes on strings, counters and bitmaps.
+
+--@include whole-keys.lua
+
+local function counter(opposite)
+  local function takeBack(key, amount)
+    if amount and tonumber(amount) <= -2 ^ 63 then
+      -- The least 64-bit integer has no opposite, so it is taken back in two steps.
+      raw(opposite, key, '-1000000000000000000')
+      amount = '-8' .. string.sub(amount, 3)
+    end
+    raw(opposite, key, amount or 1)
+  end
+  return function(name, key, ...)
+    -- The reply cannot tell a counter that was 0 from one that was missing.
+    local existed = present[key] or read('EXISTS', key) == 1
+    local reply = raw(name, key, ...)
+    present[key] = true
+    note(existed and takeBack or 'DEL', key, existed and (...))
+    return reply
+  end
+end
+
+--- Writes to a part of a string save only that part, and its length.
+local function partialWrite(command)
+  local function truncate(key, length)
+    raw('SET', key, raw('GETRANGE', key, 0, length - 1), 'KEEPTTL')
+  end
+  local function keepBytes(key, from, to)
+    local length = read('STRLEN', key)
+    if length == 0 then
+      return keepKey(key)
+    end
+    -- Of several truncations in a row, each of which copies the string, the first is enough.
+    if to >= length and not (top > 0 and log[top - 3] == truncate and log[top - 2] == key) then
+      note(truncate, key, length)
+    end
+    if from >= 0 and from < length and from <= to then
+      note('SETRANGE', key, from, read('GETRANGE', key, from, math.min(to, length - 1)))
+    end
+  end
+  local function keepBits(key, offset, bits)
+    keepBytes(key, math.floor(offset / 8), math.floor((offset + bits - 1) / 8))
+  end
+
+  return after(function(key, first, ...)
+    if command == 'APPEND' then
+      keepBytes(key, math.huge, math.huge)
+    elseif command == 'SETRANGE' then
+      -- A number is sent with more digits than tostring shows.
+      local from, value = tonumber(first or '') or 0, ...
+      keepBytes(key, from, from + (type(value) == 'string' and #value or 32) - 1)
+    elseif command == 'SETBIT' then
+      keepBits(key, tonumber(first or '') or 0, 1)
+    else
+      local args = { first, ... }
+      for i = 1, #args - 3 do
+        if among(string.upper(tostring(args[i])), ' SET INCRBY ') then
+          local bits = tonumber(string.sub(tostring(args[i + 1]), 2)) or 1
+          local index = tonumber(string.match(tostring(args[i + 2]), '^#(.*)') or '')
+          keepBits(key, index and index * bits or tonumber(args[i + 2]) or 0, bits)
+        end
+      end
+    end
+  end)
+end
+
+local function stringCommand(command)
+  if command == 'GET' then
+    return function(name, key, ...)
+      local value = raw(name, key, ...)
+      if value then
+        present[key] = true
+      end
+      return value
+    end
+  elseif command == 'DECR' or command == 'DECRBY' then
+    return counter('INCRBY')
+  elseif command == 'INCR' or command == 'INCRBY' then
+    return counter('DECRBY')
+  elseif command == 'SET' or command == 'SETNX' then
+    return after(function(key, _, option, ...)
+      local ifMissing = command == 'SETNX' or option and placeOf('NX', { option, ... }, 1)
+      if not ifMissing or read('EXISTS', key) == 0 then
+        keepKey(key)
+      end
+    end)
+  elseif command == 'MSET' or command == 'MSETNX' then
+    return after(function(...)
+      local args = { ... }
+      for i = 1, #args, 2 do
+        keepKey(args[i])
+      end
+    end)
+  elseif command == 'BITOP' then
+    return after(function(_, key)
+      keepKey(key)
+    end)
+  elseif among(command, ' APPEND SETRANGE SETBIT BITFIELD ') then
+    return partialWrite(command)
+  elseif among(command, ' SETEX PSETEX GETSET GETDEL GETEX INCRBYFLOAT PFADD PFMERGE ') then
+    return after(keepKey)
+  end
+end

@@ -1,0 +1,45 @@
+import { GLOBALS_LUA, SCRIPT_LUA } from '../lua.generated.js';
+
+export interface CompileSettings {
+  rollback: boolean;
+  slowMs: number;
+  debug: boolean;
+  /** The connection's database, to which a script that uses `SELECT` is brought back. */
+  db: number;
+}
+
+export const lineCount = (source: string): number => source.trimEnd().split('\n').length;
+
+/** Comments and strings, in which nothing may be replaced. */
+const TEXT = String.raw`(?:--)?\[(=*)\[[^]*?\]\1\]|--.*|"(?:\\[^]|[^"\\\n])*"|'(?:\\[^]|[^'\\\n])*'`;
+const CALL = String.raw`(?:redis|server)\.call`;
+
+/**
+ * `redis.call` is a Lua function here, so `return redis.call(...)` would be a tail call, which takes
+ * the script's line off the stack. `nil or` changes nothing else.
+ */
+function withoutTailCalls(source: string): string {
+  const aliases = source.matchAll(new RegExp(String.raw`\b(\w+)\s*=\s*${CALL}\b(?!\s*\()`, 'g'));
+  const callee = [CALL, ...Array.from(aliases, (alias) => alias[1])].join('|');
+  const tailCall = new RegExp(String.raw`${TEXT}|\breturn(?=\s+(?:${callee})\s*\()`, 'g');
+  return source.replace(tailCall, (found) => (found === 'return' ? 'return nil or' : found));
+}
+
+/** The Lua that runs a batch of calls of `source`. Each line of `source` keeps its number. */
+export function compile(source: string, { rollback, slowMs, debug, db }: CompileSettings): string {
+  const shebang = /^#!.*\n?/.exec(source)?.[0] ?? '';
+  const body = source.slice(shebang.length);
+  // The frame has to write its receipt, so the sandbox enforces `no-writes`, which implies allow-oom.
+  const hoisted = shebang.replace(/\bno-writes\b/, 'allow-oom');
+  const readOnly = hoisted !== shebang;
+  // A function with `...` that does not use it builds a table on each call.
+  const parameters = `KEYS, ARGV, redis, server${body.includes('...') ? ', ...' : ''}`;
+  const globals = /\b(_G|loadstring)\b/.test(body) ? `${GLOBALS_LUA.replaceAll('\n', ' ')};` : '';
+  return [
+    `${hoisted}local body = (function(${parameters}) ${globals}${withoutTailCalls(body)}`,
+    'end)',
+    'local LINES, ROLLBACK, READ_ONLY, SLOW_MS, DEBUG, HOME_DB =',
+    [lineCount(source), rollback, readOnly, slowMs < Infinity && slowMs, debug, db].join(', '),
+    SCRIPT_LUA,
+  ].join('\n');
+}

@@ -1,0 +1,39 @@
+import { RedisUnavailableError } from '../../errors.js';
+import type { Script } from '../definition.js';
+import { FunctionVersion } from './function-version.js';
+import { ScriptVersion } from './script-version.js';
+import { sourceOf } from './source.js';
+import type { Environment, Version } from './version.js';
+
+/** A script in one app: the version that its calls use now. */
+export class ScriptEntry {
+  version: Version;
+
+  constructor(
+    readonly script: Script,
+    private readonly environment: Environment,
+  ) {
+    this.version = this.versionOf(sourceOf(script));
+  }
+
+  /** Whether the two are one script, defined twice. */
+  sameAs({ script }: ScriptEntry): boolean {
+    return script.file === this.script.file && script.lua === this.script.lua;
+  }
+
+  /** Moves to another text, once Redis has accepted it. */
+  async replace(source: string | undefined): Promise<void> {
+    const version = this.versionOf(source);
+    const primaries = [...this.environment.gateway.topology.primaries()];
+    if (primaries.length === 0) throw new RedisUnavailableError('not-run', 'it cannot be reached');
+    await Promise.all(primaries.map((address) => version.load(address)));
+    this.version = version;
+  }
+
+  private versionOf(source: string | undefined): Version {
+    const { script, environment } = this;
+    return script.kind === 'script'
+      ? new ScriptVersion(script, source!, environment)
+      : new FunctionVersion(script, source, environment);
+  }
+}

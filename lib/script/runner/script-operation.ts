@@ -1,0 +1,116 @@
+import { createHash } from 'node:crypto';
+import type { Replicas } from '../../checks.js';
+import { RedisRefusedError, RedisUnavailableError } from '../../errors.js';
+import type { KeySpace } from '../../redis/key-space.js';
+import type { Argument, Operation } from '../../redis/program.js';
+import { UNAVAILABLE_STATES } from '../../redis/replies.js';
+import type { ScriptCall } from '../script-call.js';
+import { IdempotencyError } from '../script.errors.js';
+import type { RedisKey } from '../user-keys.js';
+import { isReport, placed, replyOf, RESULT } from './result.js';
+import type { Report } from './result.js';
+
+/** What an operation needs of its script's loaded version. */
+export interface OperationOwner {
+  /** The number of lines in the user's text. Those past it are the frame's. */
+  readonly lines: number;
+  /** Gets a batch's report, with the first of its calls. */
+  reported(call: ScriptCall, report: Report, sentAt: number): void;
+  /** The error for a batch that Redis refused as a whole. */
+  refusal(error: RedisRefusedError): Error;
+}
+
+/** 128 bits that tell lists apart, wherever their items begin and end. */
+function digest(items: readonly Argument[]): string {
+  const hash = createHash('sha256');
+  for (const item of items) {
+    const value = typeof item === 'number' ? String(item) : item;
+    hash.update(`${Buffer.byteLength(value)}:`).update(value);
+  }
+  return hash.digest('base64url').slice(0, 22);
+}
+
+/** One call of a script, as a part of a batch. */
+export class ScriptOperation implements Operation {
+  readonly replicas: Replicas;
+  /** The key that remembers a `runOnce`. */
+  readonly record: string | undefined;
+
+  constructor(
+    private readonly owner: OperationOwner,
+    readonly call: ScriptCall,
+    /** With `keyPrefix`. */
+    readonly keys: readonly RedisKey[],
+    space: KeySpace,
+    slot: number,
+  ) {
+    const { script, once } = call;
+    this.replicas = script.replicas;
+    this.record = once && space.keyIn(slot, `once:${digest([script.name, once.id, ...keys])}`);
+  }
+
+  needsReplicas(reply: readonly unknown[], at: number): boolean {
+    const entry = reply[at];
+    const result = isReport(entry) ? entry[1] : entry;
+    return !(Array.isArray(result) && result[0] === RESULT.failed && this.call.script.rollback);
+  }
+
+  settle(reply: readonly unknown[], at: number, sentAt: number): void {
+    const { call } = this;
+    const { name, binary } = call.script;
+    let result = reply[at];
+    if (isReport(result)) {
+      this.owner.reported(call, result, sentAt);
+      result = result[1];
+    }
+    if (!Array.isArray(result) || result[0] === RESULT.table) call.succeed(replyOf(result, binary));
+    else if (result[0] === RESULT.replayed) call.succeed(replyOf(result[1], binary), true);
+    else if (result[0] === RESULT.mismatch) call.fail(new IdempotencyError(name));
+    else this.failed(String(result[1]), result[2] as number, result[3] as Buffer | undefined);
+  }
+
+  fail(error: Error): void {
+    this.call.fail(error instanceof RedisRefusedError ? this.owner.refusal(error) : error);
+  }
+
+  private failed(message: string, stackLine: number, undoFailure: Buffer | undefined): void {
+    const { reason, line = Infinity } = placed(message);
+    // Redis refuses only a script's first write for lack of memory, so nothing has changed.
+    if (reason.startsWith('OOM command not allowed')) {
+      return this.call.fail(new RedisUnavailableError('not-run', UNAVAILABLE_STATES.get('OOM')!));
+    }
+    const ownLine = line <= this.owner.lines ? line : stackLine || undefined;
+    this.call.raise(reason, ownLine, undoFailure && placed(String(undoFailure)).reason);
+  }
+}
+
+function sameKeys(a: readonly RedisKey[], b: readonly RedisKey[]): boolean {
+  if (a.length !== b.length) return false;
+  for (let i = 0; i < a.length; i++) if (a[i] !== b[i]) return false;
+  return true;
+}
+
+/** Writes a batch in the form that `lua/script.lua` reads. */
+export function encode(operations: readonly ScriptOperation[], keys: Argument[], args: Argument[]) {
+  const runsAt = args.push('') - 1;
+  let runs = '';
+  let run = { calls: 0, keys: 0, args: 0, kind: '' };
+  const endRun = () => (run.calls > 0 ? `${run.calls},${run.keys},${run.args}${run.kind}` : '');
+  let previous: readonly RedisKey[] | undefined;
+  for (const { call, record, keys: own } of operations) {
+    const kind = record ? 'o' : previous && sameKeys(previous, own) ? 's' : 'k';
+    if (kind !== run.kind || own.length !== run.keys || call.args.length !== run.args) {
+      runs += endRun();
+      run = { calls: 0, keys: own.length, args: call.args.length, kind };
+    }
+    run.calls++;
+    previous = own;
+    if (kind !== 's') for (const key of own) keys.push(key);
+    for (const argument of call.args) args.push(argument);
+    if (record) {
+      keys.push(record);
+      args.push(digest(call.args), call.once!.keepForMs);
+    }
+  }
+  args[runsAt] = runs + endRun();
+}

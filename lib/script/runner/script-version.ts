@@ -1,0 +1,73 @@
+import { RedisRefusedError } from '../../errors.js';
+import { lua } from '../../redis/program.js';
+import type { Lua, Program } from '../../redis/program.js';
+import type { Script } from '../definition.js';
+import type { ScriptCall } from '../script-call.js';
+import { ScriptError } from '../script.errors.js';
+import type { RedisKey } from '../user-keys.js';
+import { compile, lineCount } from './compile.js';
+import { placed } from './result.js';
+import type { Report } from './result.js';
+import { encode, ScriptOperation } from './script-operation.js';
+import type { OperationOwner } from './script-operation.js';
+import type { Environment, Version } from './version.js';
+
+/** A script's text inside the batch frame. */
+export class ScriptVersion implements Version, Program<ScriptOperation>, OperationOwner {
+  readonly lua: Lua;
+  readonly sha: string;
+  readonly lines: number;
+  readonly binary = true;
+  readonly encode = encode;
+
+  constructor(
+    private readonly script: Script,
+    readonly source: string,
+    private readonly environment: Environment,
+  ) {
+    const { gateway, settings } = environment;
+    const [primary = ''] = gateway.topology.primaries();
+    const db = Number(gateway.topology.templateFor(primary)?.options.db ?? 0);
+    this.lua = lua(compile(source, { ...settings, rollback: script.rollback, db }));
+    this.sha = this.lua.sha;
+    this.lines = lineCount(source);
+  }
+
+  async load(address: string): Promise<void> {
+    const { main } = this.environment.gateway;
+    const load = (text: string) =>
+      main.use(address, ({ client }) => client.script('LOAD', text), true);
+    try {
+      await load(this.lua.source).catch(async (error) => {
+        // Alone, the text gets a message that does not speak of the frame around it.
+        if (error instanceof RedisRefusedError) await load(this.source);
+        throw error;
+      });
+    } catch (error) {
+      throw error instanceof RedisRefusedError ? this.refusal(error) : error;
+    }
+  }
+
+  run(call: ScriptCall, keys: readonly RedisKey[], slot: number): void {
+    const { gateway, waitingLane } = this.environment;
+    const operation = new ScriptOperation(this, call, keys, gateway.keys, slot);
+    (this.script.replicas === 0 ? gateway.main : waitingLane).submit(this, slot, operation);
+  }
+
+  reported(call: ScriptCall, [, , micros, calls, lines]: Report, sentAt: number): void {
+    const { monitor } = this.environment;
+    for (const [level, text] of lines ?? []) monitor.logged(this.script, level, String(text));
+    // A server that cannot time a script says -1. The round trip is then the best bound.
+    monitor.timed(call, micros < 0 ? performance.now() - sentAt : micros / 1000, calls);
+  }
+
+  refusal(error: RedisRefusedError): Error {
+    if (!/compiling script|shebang|Script killed|Unexpected engine/i.test(error.reason))
+      return error;
+    const { reason, line } = placed(error.reason);
+    const { name, file } = this.script;
+    const hint = /near '#'/.test(reason) && line === 1 ? ' (a shebang needs Redis 7)' : '';
+    const ownLine = line && Math.min(line, this.lines);
+    return new ScriptError({ script: name, file, reason: reason + hint, line: ownLine });
+  }
+}

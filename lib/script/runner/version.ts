@@ -1,0 +1,25 @@
+import type { RedisGateway } from '../../redis/gateway.js';
+import type { Lane } from '../../redis/lane.js';
+import type { ScriptCall } from '../script-call.js';
+import type { ScriptSettings } from '../script.options.js';
+import type { RedisKey } from '../user-keys.js';
+import type { ScriptMonitor } from './script-monitor.js';
+
+/** What the scripts of one app share. */
+export interface Environment {
+  readonly gateway: RedisGateway;
+  readonly settings: ScriptSettings;
+  readonly monitor: ScriptMonitor;
+  /** For calls that wait for replicas, which blocks their connection. */
+  readonly waitingLane: Lane;
+}
+
+/** One text of a script or function library, ready to run. */
+export interface Version {
+  readonly source: string | undefined;
+  readonly sha: string | undefined;
+  /** Gives it to a server. Rejects with a `ScriptError` if it does not compile. */
+  load(address: string): Promise<void>;
+  /** `keys` have their `keyPrefix`, and are all in `slot`. */
+  run(call: ScriptCall, keys: readonly RedisKey[], slot: number): void;
+}

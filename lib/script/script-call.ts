@@ -1,0 +1,111 @@
+import { invalidOption } from '../checks.js';
+import type { Argument } from '../redis/program.js';
+import type { Script } from './definition.js';
+import { ScriptError } from './script.errors.js';
+import type { RedisKey } from './user-keys.js';
+
+/** A value for `ARGV`. Numbers, bigints and booleans arrive as their text. */
+export type ScriptArgument = string | number | bigint | boolean | Uint8Array;
+
+/** What makes a call a `runOnce`. */
+export interface Once {
+  /** The encoded id. */
+  readonly id: string;
+  readonly keepForMs: number;
+}
+
+function checkArgument(value: unknown, where: string, index: number): Argument {
+  if (typeof value === 'string' || (typeof value === 'number' && !Number.isNaN(value)))
+    return value;
+  if (typeof value === 'bigint' || typeof value === 'boolean') return String(value);
+  if (ArrayBuffer.isView(value)) {
+    return Buffer.from(value.buffer, value.byteOffset, value.byteLength);
+  }
+  throw invalidOption(
+    where,
+    `args[${index}]`,
+    'a string, number, bigint, boolean or Buffer',
+    value,
+  );
+}
+
+/** A checked copy of a list of arguments. */
+export function checkArguments(args: unknown, where: string): Argument[] {
+  if (!Array.isArray(args)) throw invalidOption(where, 'args', 'an array', args);
+  const checked: Argument[] = [];
+  for (let i = 0; i < args.length; i++) checked.push(checkArgument(args[i], where, i));
+  return checked;
+}
+
+function parsed(script: Script, reply: unknown): unknown {
+  const { parse } = script;
+  if (!parse) return reply;
+  // Some schemas are functions too.
+  if (!('~standard' in parse)) return parse(reply);
+  const result = parse['~standard'].validate(reply);
+  const unwrap = (outcome: Awaited<typeof result>) => {
+    if (!outcome.issues) return outcome.value;
+    const issues = outcome.issues.map((issue) => issue.message).join('; ');
+    const reason = `it ran, but its reply does not fit "parse": ${issues}`;
+    throw new ScriptError({ script: script.name, file: script.file, reason });
+  };
+  return 'then' in result ? result.then(unwrap) : unwrap(result);
+}
+
+/**
+ * One call of a script, with checked input, on its way to a `ScriptRunner`. The runner ends it with
+ * `succeed`, `raise` or `fail`, none of which throws.
+ */
+export class ScriptCall {
+  /** The script ran to its end, whatever `parse` then made of the reply. */
+  ran = false;
+  /** The reply is that of an earlier `runOnce`. */
+  replayed = false;
+  /** Set by the runner, before it ends the call, if the script was slow in Redis. */
+  slowMs: number | undefined;
+  readonly result: Promise<unknown>;
+  private resolve!: (value: unknown) => void;
+  private reject!: (error: unknown) => void;
+
+  constructor(
+    readonly script: Script,
+    readonly keys: RedisKey[],
+    readonly args: Argument[],
+    readonly once?: Once,
+  ) {
+    this.result = new Promise((resolve, reject) => {
+      this.resolve = resolve;
+      this.reject = reject;
+    });
+  }
+
+  /** The script gave this reply, which goes through `parse`. */
+  succeed(reply: unknown, replayed = false): void {
+    this.ran = true;
+    this.replayed = replayed;
+    try {
+      this.resolve(parsed(this.script, reply));
+    } catch (error) {
+      this.reject(error);
+    }
+  }
+
+  /** The script failed with this message, which goes through `errors`. */
+  raise(reason: string, line?: number, undoFailure?: string): void {
+    const { name, file, errors } = this.script;
+    const message = reason.replace(/^ERR /, '');
+    const make = errors.get(message) ?? errors.get(message.split(/\s/, 1)[0]!);
+    try {
+      // Writes that remain must not pass for an everyday outcome.
+      if (make && !undoFailure) this.reject(make(message));
+      else this.reject(new ScriptError({ script: name, file, reason, line, undoFailure }));
+    } catch (error) {
+      this.reject(error);
+    }
+  }
+
+  /** The call failed for a cause outside the script. */
+  fail(error: unknown): void {
+    this.reject(error);
+  }
+}
