@@ -1,4 +1,4 @@
-import type { IncomingMessage } from 'node:http';
+import { IncomingMessage } from 'node:http';
 import type { ExecutionContext } from '@nestjs/common';
 import type { HttpAdapterHost } from '@nestjs/core';
 import { requestOf } from './handlers.js';
@@ -12,7 +12,6 @@ interface Peer {
   extra?: { request?: IncomingMessage };
   /** A `ws` client. */
   _socket?: { remoteAddress?: string };
-  socket?: { remoteAddress?: string };
 }
 
 /** The prototype of the framework's requests, whose `ip` getter knows which proxies are trusted. */
@@ -47,8 +46,6 @@ export function clientAddress(
   const peer = requestOf(context) as Peer | undefined;
   const ip = peer?.ip;
   if (ip) return ip;
-  const upgrade = peer?.extra?.request ?? peer?.request;
-  return (
-    (upgrade && addressOfUpgrade(upgrade, host)) ?? (peer?._socket ?? peer?.socket)?.remoteAddress
-  );
+  const upgrade = peer instanceof IncomingMessage ? peer : (peer?.extra?.request ?? peer?.request);
+  return upgrade ? addressOfUpgrade(upgrade, host) : peer?._socket?.remoteAddress;
 }

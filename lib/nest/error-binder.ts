@@ -30,7 +30,7 @@ export class ErrorBinder implements OnApplicationBootstrap {
     );
     const transports = scoped ? ['ws', 'rpc'] : ['ws', 'rpc', 'http'];
     for (const each of classes) if (handles(each, ...transports)) enhance(each, 'filter', filter);
-    if (classes.some((each) => handles(each, 'rpc'))) config.addGlobalGuard(noteGlobals);
+    if (classes.some((each) => handles(each, 'rpc'))) config.getGlobalGuards().unshift(noteGlobals);
   }
 
   onApplicationBootstrap(): void {

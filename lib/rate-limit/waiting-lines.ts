@@ -19,7 +19,7 @@ export class Place {
         stopListening?.();
         resolve();
       };
-      const timer = setTimeout(wake, Math.min(Math.ceil(ms), MAX_TIMER_MS));
+      const timer = setTimeout(wake, Math.min(Math.max(Math.ceil(ms), 0), MAX_TIMER_MS));
       const stopListening = signal && onAbort(signal, wake);
       this.wake = wake;
     });

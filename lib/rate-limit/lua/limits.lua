@@ -16,74 +16,65 @@
 
 local CONSUME, PEEK, REFUND, RESET = 1, 2, 3, 4
 
-local function readTerms(terms)
-  for i, term in ipairs(terms) do
-    terms[i] = {
-      action = term[1],
-      algorithm = ALGORITHMS[term[2]],
-      window = term[3] * 1000,
-      limit = term[4],
-      capacity = term[5],
-      cost = term[6],
-      blockFor = term[7] * 1000,
-      -- For a decision, how long the caller waits; for a refund, the time of the charge.
-      time = term[8],
-    }
-    -- For a refund, how much was in use just after the charge.
-    if term[9] then
-      terms[i].level = term[9]
-    end
+local function readTerm(fields)
+  local action = fields[1]
+  local term = {
+    action = action,
+    algorithm = ALGORITHMS[fields[2]],
+    window = fields[3] * 1000,
+    limit = fields[4],
+    capacity = fields[5],
+    cost = fields[6],
+    penalty = action == PEEK and 0 or fields[7] * 1000,
+    -- How long the caller waits for capacity.
+    patience = fields[8],
+  }
+  if action == REFUND then
+    -- When the charge was made, and how much was in use just after it.
+    term.time, term.level = fields[9], fields[10]
   end
-  return terms
+  return term
+end
+
+-- Gives the third figure of a denied step's reply, and starts the penalty if there is one.
+local function deny(state, term, demand, now)
+  local excess, ready = state.used + demand - term.capacity, now
+  if demand > term.capacity then
+    ready = FOREVER
+  elseif excess > 0 then
+    ready = term.algorithm.freeAt(state, term, excess)
+  end
+  if state.blockedUntil <= now and term.penalty > 0 and ready - now > term.patience then
+    state.blockedUntil, state.changedBy = now + term.penalty, term
+  end
+  if ready == FOREVER then
+    return 0
+  end
+  return floor((now - (state.blockedUntil > ready and state.blockedUntil or ready)) / 1000)
 end
 
 local function run(_, values, now)
-  local input = cjson.decode(ARGV[3])
-  local terms, steps = readTerms(input[1]), input[2]
-  local states, reply, length = {}, {}, 0
-
-  local function stateOf(key, term)
-    local state = states[key]
-    if not state then
-      state = load(values[key], term, now)
-      states[key] = state
-    end
-    return state
+  local terms, steps = unpack(cjson.decode(ARGV[3]))
+  for i = 1, #terms do
+    terms[i] = readTerm(terms[i])
   end
+  -- By key. The first key is the receipt.
+  local states, expiries = { false }, { false }
+  local reply, length = {}, 0
 
-  local function fits(state, term, demand)
-    return state.used + demand <= term.capacity and state.blockedUntil <= now
-  end
-
-  -- Appends a step's reply. `demand` is given if the step was denied.
-  local function answer(state, term, demand)
-    local algorithm, used, outcome = term.algorithm, state.used, state.at
-    if demand then
-      local excess = used + demand - term.capacity
-      local ready = excess > used and FOREVER
-        or excess > 0 and algorithm.freeAt(state, term, excess)
-      local waitsItOut = ready and ready - now <= term.time
-      if term.blockFor > 0 and term.action == CONSUME and not waitsItOut then
-        if state.blockedUntil <= now then
-          state.blockedUntil, state.changedBy = now + term.blockFor, term
-        end
-      end
-      outcome = excess > used and 0 or floor((now - max(ready or 0, state.blockedUntil)) / 1000)
-    elseif outcome < now then
-      outcome = now
-    end
-    local remaining = state.blockedUntil > now and 0 or term.capacity - used
+  local function answer(state, term, denial)
+    local remaining = state.blockedUntil > now and 0 or term.capacity - state.used
     reply[length + 1] = remaining > 0 and remaining or 0
     reply[length + 2] = ceil((idleAt(state, term, now) - now) / 1000)
-    reply[length + 3] = outcome
+    reply[length + 3] = denial or state.at > now and state.at or now
     length = length + 3
   end
 
-  local function single(term, state)
-    local action, cost = term.action, term.cost
+  local function alone(state, term)
+    local action = term.action
     if action <= PEEK then
-      if not fits(state, term, cost) then
-        return answer(state, term, cost)
+      if state.used + term.cost > term.capacity or state.blockedUntil > now then
+        return answer(state, term, deny(state, term, term.cost, now))
       elseif action == CONSUME then
         charge(state, term, now)
       end
@@ -92,47 +83,56 @@ local function run(_, values, now)
     elseif action == RESET then
       reset(state, term, now)
     else
-      state.blockedUntil, state.changedBy = max(state.blockedUntil, now + term.blockFor), term
+      state.blockedUntil, state.changedBy = max(state.blockedUntil, now + term.penalty), term
     end
     return answer(state, term)
   end
 
-  -- All or nothing. Steps on one key must fit together.
-  local function together(first, last)
-    local demands, denied = {}, nil
+  -- All or nothing. `demands` is what the steps cost on each key.
+  local function together(first, last, demands)
+    local denials
     for i = first, last, 2 do
-      demands[steps[i + 1]] = (demands[steps[i + 1]] or 0) + terms[abs(steps[i])].cost
-    end
-    for i = first, last, 2 do
-      local term, key = terms[abs(steps[i])], steps[i + 1]
-      if not fits(stateOf(key, term), term, demands[key]) then
-        denied = denied or {}
-        denied[i] = demands[key]
+      local term, state, demand = steps[i], states[steps[i + 1]], demands[steps[i + 1]]
+      if state.used + demand > term.capacity or state.blockedUntil > now then
+        denials = denials or {}
+        denials[i] = deny(state, term, demand, now)
       end
     end
-    for i = first, denied and 0 or last, 2 do
-      charge(states[steps[i + 1]], terms[abs(steps[i])], now)
+    if not denials then
+      for i = first, last, 2 do
+        charge(states[steps[i + 1]], steps[i], now)
+      end
     end
     for i = first, last, 2 do
-      answer(states[steps[i + 1]], terms[abs(steps[i])], denied and denied[i])
+      answer(states[steps[i + 1]], steps[i], denials and denials[i])
     end
   end
 
-  local first = 1
+  local first, demands
   for i = 1, #steps, 2 do
-    local term = terms[steps[i]]
-    if term then
-      if first == i then
-        single(term, stateOf(steps[i + 1], term))
-      else
-        together(first, i)
+    local index, key = steps[i], steps[i + 1]
+    local term, state = terms[index < 0 and -index or index], states[key]
+    if not state then
+      state, expiries[key] = load(values[key], term, now)
+      states[key] = state
+    end
+    if index > 0 and not first then
+      alone(state, term)
+    else
+      first, demands, steps[i] = first or i, demands or {}, term
+      demands[key] = (demands[key] or 0) + term.cost
+      if index > 0 then
+        together(first, i, demands)
+        first, demands = nil, nil
       end
-      first = i + 2
     end
   end
 
-  for key = 2, #KEYS do
-    save(KEYS[key], states[key], now)
+  local keys = KEYS
+  for key = 2, #keys do
+    if states[key].changedBy then
+      save(keys[key], states[key], expiries[key], now)
+    end
   end
   return reply
 end

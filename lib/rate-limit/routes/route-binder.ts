@@ -4,6 +4,7 @@ import { ApplicationConfig, DiscoveryService } from '@nestjs/core';
 import { ConfigurationError } from '../../errors.js';
 import { classesOf, enhance, handles, place, runsOnFields } from '../../nest/app-classes.js';
 import type { AppClass } from '../../nest/app-classes.js';
+import { noteGlobals } from '../../nest/error.filter.js';
 import { isHandler, transportsOf } from '../../nest/handlers.js';
 import { RedisGateway } from '../../redis/gateway.js';
 import { RateLimitGuard } from '../rate-limit.guard.js';
@@ -60,7 +61,8 @@ export class RouteBinder implements OnModuleInit {
     }
     if (!limited) return;
     const guards = this.config.getGlobalGuards();
-    if (!guards.includes(this.guard)) guards.unshift(this.guard);
+    // It goes first, but for the guard by which a denial finds the app's filters.
+    if (!guards.includes(this.guard)) guards.splice(guards.indexOf(noteGlobals) + 1, 0, this.guard);
     // Global guards reach neither the gateways of Nest 11 nor, by default, hybrid microservices.
     if (handles(appClass, 'ws', 'rpc')) enhance(appClass, 'guard', this.guard);
   }

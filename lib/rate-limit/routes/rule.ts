@@ -21,7 +21,13 @@ import { Check } from '../store/limit-store.js';
 
 const OPTIONS = [
   ...POLICY_OPTIONS,
-  ...['by', 'byRequest', 'skip', 'count', 'isFailure', 'stage', 'wait'],
+  'by',
+  'byRequest',
+  'skip',
+  'count',
+  'isFailure',
+  'stage',
+  'wait',
 ];
 const STAGES = ['before-guards', 'after-guards'] as const;
 

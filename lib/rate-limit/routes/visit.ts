@@ -55,12 +55,10 @@ export class Visit {
     return this.prepare(rules, 0, [], args);
   }
 
-  /** Refunds the limits that do not count this outcome, unless the response's status will tell. */
+  /** Tells how the handler or method ended. On HTTP only the status that is sent counts. */
   ended(outcome: RateLimitOutcome, failed: boolean): void {
     if (this.listening) return;
-    for (const check of this.met) {
-      if (check.rule.count !== 'all') void this.settle(check, outcome, failed);
-    }
+    for (const check of this.met) void this.settle(check, outcome, failed);
   }
 
   private prepare(
@@ -135,14 +133,15 @@ export class Visit {
     response.once('finish', () => {
       // HTTP/2 also finishes a response that was cut off.
       if (!response.headersSent) return;
-      this.listening = false;
-      this.ended({ status: response.statusCode }, response.statusCode >= 400);
+      const status = response.statusCode;
+      for (const check of this.met) void this.settle(check, { status }, status >= 400);
     });
   }
 
+  /** Refunds a limit that does not count this outcome. */
   private async settle(check: RuleCheck, outcome: RateLimitOutcome, failed: boolean) {
     const { count, isFailure, where } = check.rule;
-    if (!check.chargedIn) return;
+    if (count === 'all' || !check.chargedIn) return;
     try {
       const failure = isFailure ? Boolean(await isFailure(outcome)) : failed;
       if (failure !== (count === 'failures')) this.venue.limiter.refund([check]).catch(ignore);

@@ -43,7 +43,7 @@ function termOf(action: Action, { policy, cost, waitMs, stamp, remaining }: Chec
   const kind = `${ACTIONS.indexOf(action) + 1},${ALGORITHMS.indexOf(algorithm) + 1}`;
   const rest =
     action === 'refund'
-      ? `${stamp},${capacity - remaining}`
+      ? `0,${stamp},${capacity - remaining}`
       : Math.floor(Math.min(waitMs, MAX_WAIT_MS) * 1000);
   return `[${kind},${windowMs},${limit},${capacity},${cost},${blockMs},${rest}]`;
 }

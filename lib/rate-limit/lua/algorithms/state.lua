@@ -1,5 +1,6 @@
--- The state of one limit for one subject: a version byte, six doubles, and the algorithm's tail.
+-- The state of one limit for one subject: a version byte, seven doubles, and the algorithm's tail.
 --
+-- expiresAt     when the key expires, which is a little after it falls idle
 -- blockedUntil  the end of a block or penalty
 -- since         when the count last rose from zero. An earlier charge has nothing left to refund
 -- used          how much of the capacity is taken. It holds no limit, so limits can change
@@ -12,7 +13,7 @@
 -- charge(state, term, at)      notes a charge in its own fields
 -- refund(state, term)          takes a charge out of them, and tells how much that frees
 
-local floor, ceil, abs, min, max = math.floor, math.ceil, math.abs, math.min, math.max
+local floor, ceil, min, max = math.floor, math.ceil, math.min, math.max
 local pack, unpackFrom, sub = struct.pack, struct.unpack, string.sub
 local FOREVER = math.huge
 
@@ -21,15 +22,16 @@ local FOREVER = math.huge
 --@include fixed-window.lua
 
 local ALGORITHMS = { slidingWindow, tokenBucket, fixedWindow }
-local VERSION, HEADER, HEADER_SIZE = 1, '<Bdddddd', 49
+local VERSION, HEADER, HEADER_SIZE = 1, '<Bddddddd', 57
 
+-- A table of eight fields is half the size of one of nine, so `expiresAt` is given apart.
 local function load(stored, term, now)
-  local version, blockedUntil, since, used, at, part, rate
+  local version, expiresAt, blockedUntil, since, used, at, part, rate
   if stored and #stored >= HEADER_SIZE then
-    version, blockedUntil, since, used, at, part, rate = unpackFrom(HEADER, stored)
+    version, expiresAt, blockedUntil, since, used, at, part, rate = unpackFrom(HEADER, stored)
   end
   if version ~= VERSION then
-    stored, blockedUntil, since, used, at, part, rate = '', 0, 0, 0, 0, 0, 0
+    stored, expiresAt, blockedUntil, since, used, at, part, rate = '', 0, 0, 0, 0, 0, 0, 0
   end
   local state = {
     blockedUntil = blockedUntil,
@@ -44,7 +46,7 @@ local function load(stored, term, now)
   if used > 0 then
     term.algorithm.advance(state, term, now)
   end
-  return state
+  return state, expiresAt
 end
 
 -- When nothing will be in use or blocked any more.
@@ -79,32 +81,29 @@ local function reset(state, term, now)
   state.used, state.blockedUntil, state.changedBy = 0, 0, term
 end
 
-local lifetimes = {}
+local call, lifetimes = redis.call, {}
 
-local function save(key, state, now)
+local function save(key, state, expiresAt, now)
   local term = state.changedBy
-  if not term then
-    return
+  local idle = idleAt(state, term, now)
+  if idle <= now then
+    return call('DEL', key)
   end
-  local ms = ceil((idleAt(state, term, now) - now) / 1000)
-  if ms <= 0 then
-    return redis.call('DEL', key)
-  end
-  local lifetime = lifetimes[ms]
-  if not lifetime then
-    -- Redis counts it from a whole millisecond, which may be just before `now`.
-    lifetime = string.format('%d', ms + 1)
+  -- Setting an expiry doubles the cost of a write, so it is set with some time to spare.
+  local lifetime
+  if idle > expiresAt then
+    expiresAt = idle + min(term.window / 64, 1000000)
+    local ms = ceil((expiresAt - now) / 1000)
+    -- Redis counts from a whole millisecond, which may be just before `now`.
+    lifetime = lifetimes[ms] or string.format('%d', ms + 1)
     lifetimes[ms] = lifetime
   end
-  local header = pack(
-    HEADER,
-    VERSION,
-    state.blockedUntil,
-    state.since,
-    state.used,
-    state.at,
-    state.part,
-    state.rate
-  )
-  redis.call('SET', key, header .. state.tail, 'PX', lifetime)
+  local s = state
+  local value =
+    pack(HEADER, VERSION, expiresAt, s.blockedUntil, s.since, s.used, s.at, s.part, s.rate)
+  if lifetime then
+    call('SET', key, value .. s.tail, 'PX', lifetime)
+  else
+    call('SET', key, value .. s.tail, 'KEEPTTL')
+  end
 end

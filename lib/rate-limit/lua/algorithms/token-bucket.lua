@@ -7,12 +7,24 @@ local tokenBucket = {}
 -- A century. It keeps times exact when a vast bucket refills slowly.
 local LONGEST = 3.2e15
 
+-- The quotient and remainder of (part + elapsed * rate) / window. While the product is too large
+-- to be exact, the rate is halved and the time doubled, with whole windows taken out of it.
+local function refill(part, elapsed, rate, window)
+  local tokens = 0
+  while elapsed * rate > 4e15 do
+    tokens, elapsed = tokens + floor(elapsed / window) * rate, elapsed % window
+    part, elapsed, rate = part + elapsed * (rate % 2), elapsed * 2, floor(rate / 2)
+    tokens, part = tokens + floor(part / window), part % window
+  end
+  part = part + elapsed * rate
+  local rest = part % window
+  return tokens + (part - rest) / window, rest
+end
+
 function tokenBucket.advance(state, term, now)
   if now > state.at then
-    local progress = state.part + (now - state.at) * state.rate
-    local tokens = floor(progress / term.window)
-    state.used = tokens < state.used and state.used - tokens or 0
-    state.part, state.at = progress - tokens * term.window, now
+    local tokens, part = refill(state.part, now - state.at, state.rate, term.window)
+    state.used, state.part, state.at = tokens < state.used and state.used - tokens or 0, part, now
   end
 end
 
@@ -27,6 +39,6 @@ end
 
 -- Tokens that the refill has given back since are not given twice.
 function tokenBucket.refund(state, term)
-  local refilled = floor((state.at - term.time) * state.rate / term.window)
+  local refilled = refill(0, state.at - term.time, state.rate, term.window)
   return max(0, min(term.cost, term.level - refilled))
 end

@@ -1,0 +1,2 @@
+export { InterlockThrottlerStorage } from './throttler.storage.js';
+export type { ThrottlerRecord, ThrottlerStorageOptions } from './throttler.storage.js';

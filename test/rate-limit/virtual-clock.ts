@@ -1,0 +1,31 @@
+import { LIMITS_LUA } from '../../lib/rate-limit/lua.generated.js';
+import { LimitStore } from '../../lib/rate-limit/store/limit-store.js';
+import { lua } from '../../lib/redis/program.js';
+
+// The real Lua on a real server, but with the time from ARGV[4], and expiries on that clock too.
+const SOURCE = `
+local real, clock = redis, tonumber(ARGV[4])
+local redis = { pcall = real.pcall }
+function redis.call(command, ...)
+  if command ~= 'SET' then return real.call(command, ...) end
+  local key, value, option, ms = ...
+  if option == 'PX' then real.call('HSET', 'expiry', key, string.format('%.0f', clock + ms * 1000)) end
+  return real.call('SET', key, value)
+end
+for i = 2, #KEYS do
+  if tonumber(real.call('HGET', 'expiry', KEYS[i]) or clock) < clock then real.call('DEL', KEYS[i]) end
+end
+${LIMITS_LUA.replace(/run\)$/, 'function(now, values) return run(now, values, clock) end)')}`;
+
+/** Makes the app's limits run at `clock.micros`. */
+export function useVirtualClock(app) {
+  const clock = { micros: 1_800_000_000_000_000 };
+  const { program } = app.get(LimitStore);
+  const encode = program.encode.bind(program);
+  program.lua = lua(SOURCE);
+  program.encode = (operations, keys, args, slot) => {
+    encode(operations, keys, args, slot);
+    args.push(clock.micros);
+  };
+  return clock;
+}
