@@ -1,0 +1,10 @@
+import { Alarms } from '../lock/alarms.js';
+import type { Sleeper } from '../lock/alarms.js';
+
+/** Alarms that keep no process alive, so that a test which leaves a lock held still ends. */
+export class BackgroundAlarms extends Alarms {
+  override set(sleeper: Sleeper, time: number): void {
+    super.set(sleeper, time);
+    sleeper.alarm?.timer?.unref();
+  }
+}

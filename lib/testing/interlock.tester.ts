@@ -1,0 +1,27 @@
+import { Inject, Injectable } from '@nestjs/common';
+import { LimitTester } from './limit.tester.js';
+import { LockTester } from './lock.tester.js';
+import { ScriptTester } from './script.tester.js';
+
+/**
+ * A test's handle on `InterlockTestingModule`.
+ *
+ * @example
+ * const { locks, limits, scripts } = module.get(InterlockTester);
+ * locks.makeBusy(['stock', 'a']);
+ */
+@Injectable()
+export class InterlockTester {
+  constructor(
+    @Inject(LockTester) readonly locks: LockTester,
+    @Inject(LimitTester) readonly limits: LimitTester,
+    @Inject(ScriptTester) readonly scripts: ScriptTester,
+  ) {}
+
+  /** Forgets all calls, locks, counts, denials and stubs, for tests that share one module. */
+  reset(): void {
+    this.locks.reset();
+    this.limits.reset();
+    this.scripts.reset();
+  }
+}

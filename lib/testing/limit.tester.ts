@@ -1,0 +1,98 @@
+import { checkDuration, checkKnown, checkText } from '../checks.js';
+import type { Duration } from '../checks.js';
+import { encodeKey } from '../keys.js';
+import type { Key } from '../keys.js';
+import { allFit } from '../rate-limit/store/limit-store.js';
+import type { Check, Job, LimitStore } from '../rate-limit/store/limit-store.js';
+import { LocalLimitStore } from '../rate-limit/store/local-limit-store.js';
+
+/** One limit's part in a call. */
+export interface LimitCall {
+  action: 'consume' | 'peek' | 'refund' | 'reset' | 'block';
+  /** The limit's name, or for an unnamed one the class or method that declares it. */
+  name: string;
+  /** The key's parts, joined by `:`. */
+  subject: string;
+  cost: number;
+  /** False if this or another limit of the same decision denied the call. */
+  allowed: boolean;
+}
+
+/** The options of `LimitTester.deny`. */
+export interface DenyOptions {
+  /** Denies this subject alone. */
+  subject?: Key;
+  /** By default the limit's window, or just longer than the caller's `wait` if that is more. */
+  retryAfter?: Duration;
+}
+
+interface Denial {
+  name: string | undefined;
+  subject: string | undefined;
+  retryAfterMs: number | undefined;
+}
+
+function refuse(check: Check, { retryAfterMs }: Denial): void {
+  const tooLong = check.waitMs === Infinity ? 0 : Math.ceil(check.waitMs) + 1;
+  check.resetMs = check.retryAfterMs = retryAfterMs ?? Math.max(check.policy.windowMs, tooLong);
+  check.remaining = 0;
+}
+
+/** Watches and steers the rate limits of a test. Until it is told otherwise, they count in memory. */
+export class LimitTester {
+  /** Every call so far, in order. */
+  readonly calls: LimitCall[] = [];
+  /** @internal */
+  readonly store: LimitStore = { run: (job) => this.run(job) };
+  private counts = new LocalLimitStore();
+  private denials: Denial[] = [];
+
+  /** Has the limit of this name, or with none every limit, deny calls until `allow`. */
+  deny(name?: string, options: DenyOptions = {}): void {
+    const where = 'LimitTester.deny';
+    checkKnown(options, ['subject', 'retryAfter'], where);
+    const { subject, retryAfter } = options;
+    this.denials.unshift({
+      name: name === undefined ? name : checkText(name, where, 'name'),
+      subject: 'subject' in options ? encodeKey(subject, where) : undefined,
+      retryAfterMs:
+        retryAfter === undefined ? retryAfter : checkDuration(retryAfter, where, 'retryAfter', 1),
+    });
+  }
+
+  /** Undoes each `deny` of this name, or with none all of them. */
+  allow(name?: string): void {
+    this.denials = this.denials.filter((denial) => name !== undefined && denial.name !== name);
+  }
+
+  /** @internal */
+  reset(): void {
+    this.calls.length = 0;
+    this.counts = new LocalLimitStore();
+    this.allow();
+  }
+
+  private run(job: Job): void {
+    const { action, checks } = job;
+    const decides = action === 'consume' || action === 'peek';
+    const denials = decides ? checks.map((check) => this.denialOf(check)) : [];
+    const done = () => {
+      denials.forEach((denial, i) => denial && refuse(checks[i]!, denial));
+      const allowed = allFit(checks);
+      for (const { policy, subject, cost } of checks) {
+        this.calls.push({ action, name: policy.name, subject, cost, allowed });
+      }
+      job.done();
+    };
+    // A denial costs nothing on the other limits, so they are only read.
+    const asked = denials.some(Boolean) ? 'peek' : action;
+    this.counts.run({ action: asked, checks, done, fail: (error) => job.fail(error) });
+  }
+
+  private denialOf(check: Check): Denial | undefined {
+    return this.denials.find(
+      ({ name = check.policy.name, subject = check.subject }) =>
+        name === check.policy.name && subject === check.subject,
+    );
+  }
+}

@@ -1,0 +1,103 @@
+import { encodeKey } from '../keys.js';
+import type { Key } from '../keys.js';
+import { Hold } from '../lock/hold.js';
+import { LockTimeoutError } from '../lock/lock.errors.js';
+import type { LockRuntime } from '../lock/lock.runtime.js';
+import { startsWith } from './memory-lock.store.js';
+import type { MemoryLockStore } from './memory-lock.store.js';
+
+/** One request for a lock. A call that re-enters a lock makes none. */
+export interface LockCall {
+  /** The key's parts, joined by `:`. */
+  key: string;
+  outcome: 'granted' | 'busy';
+}
+
+/**
+ * Watches and steers the locks of a test. A key given here also stands for every key that starts
+ * with its parts, so `'stock'` covers `['stock', 42]`.
+ */
+export class LockTester {
+  /** Every request so far, in the order of the answers. */
+  readonly calls: LockCall[] = [];
+  private readonly doomed = new Set<string>();
+
+  /** @internal */
+  constructor(
+    private readonly store: MemoryLockStore,
+    private readonly runtime: LockRuntime,
+  ) {
+    const { events } = runtime;
+    events.on('lock.granted', ({ key }) => {
+      this.calls.push({ key, outcome: 'granted' });
+      const start = [...this.doomed].find((other) => startsWith(key, other));
+      if (start !== undefined && this.doomed.delete(start)) this.takeAway(key);
+    });
+    events.on('lock.timeout', ({ key }) => this.calls.push({ key, outcome: 'busy' }));
+    // The waiter takes its seat after this event, and can only leave once it has.
+    events.on('lock.waiting', () => Promise.resolve().then(() => this.endWaits()));
+  }
+
+  /** The keys that the code under test holds now. */
+  get held(): string[] {
+    return [...new Set(this.holds().map(({ claim }) => claim.key))];
+  }
+
+  /**
+   * Has another process hold the lock until `free`. Callers time out at once instead of after
+   * their `wait`; one whose `wait` is `Infinity` queues.
+   */
+  makeBusy(key: Key): void {
+    this.store.busy.add(encodeKey(key, 'LockTester.makeBusy'));
+    this.endWaits();
+  }
+
+  /** Undoes `makeBusy` of this key, and of all that it covers. */
+  free(key: Key): void {
+    const start = encodeKey(key, 'LockTester.free');
+    for (const busy of this.store.busy) if (startsWith(busy, start)) this.store.busy.delete(busy);
+    this.advanceAll();
+  }
+
+  /** Takes the lock from its holders. If it has none, the next one loses it as its work starts. */
+  lose(key: Key): void {
+    const start = encodeKey(key, 'LockTester.lose');
+    if (!this.takeAway(start)) this.doomed.add(start);
+  }
+
+  /** @internal */
+  reset(): void {
+    this.calls.length = 0;
+    this.doomed.clear();
+    this.store.busy.clear();
+    for (const hold of this.holds()) hold.lose('the test reset its locks');
+    for (const lock of this.store.locks.values()) lock.holders.clear();
+    this.advanceAll();
+  }
+
+  private takeAway(start: string): boolean {
+    const holds = this.holds().filter(({ claim }) => startsWith(claim.key, start));
+    for (const hold of holds) {
+      this.store.locks.get(hold.claim.key)?.holders.delete(hold.token);
+      hold.lose('the test took it away');
+    }
+    this.advanceAll();
+    return holds.length > 0;
+  }
+
+  private endWaits(): void {
+    for (const waiter of this.runtime.waiters) {
+      const { key, terms } = waiter.claim;
+      if (terms.wait === Infinity || !this.store.isBusy(key)) continue;
+      waiter.cancel(new LockTimeoutError(key, terms.wait));
+    }
+  }
+
+  private advanceAll(): void {
+    for (const [key, lock] of this.store.locks) this.store.advance(key, lock);
+  }
+
+  private holds(): Hold[] {
+    return [...this.runtime.holds].filter((hold) => hold instanceof Hold);
+  }
+}

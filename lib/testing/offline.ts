@@ -1,0 +1,42 @@
+import { Redis } from 'ioredis';
+import type { Command } from 'ioredis';
+import { ConfigurationError } from '../errors.js';
+import { RedisGateway } from '../redis/gateway.js';
+import type { Link } from '../redis/link.js';
+
+/** The error for something that only a server can do. Pretending would let a wrong test pass. */
+export function needsRedis(what: string, fix: string): ConfigurationError {
+  return new ConfigurationError(`${what}, but InterlockTestingModule has no Redis. ${fix}.`);
+}
+
+/** A real client, so that a test can spy on its methods, which refuses whatever would connect. */
+export function offlineClient(): Redis {
+  const refusal = (name: string) =>
+    needsRedis(
+      `The @InjectRedis() client was asked for "${name}"`,
+      'Mock that method on module.get(REDIS_CLIENT), or use overrideProvider(REDIS_CLIENT)',
+    );
+  const refuse = (name: string) => () => {
+    throw refusal(name);
+  };
+  return Object.assign(new Redis({ lazyConnect: true }), {
+    connect: () => Promise.reject(refusal('connect')),
+    duplicate: refuse('duplicate'),
+    // A pipeline would resolve, with its errors out of sight in the results.
+    multi: refuse('multi'),
+    pipeline: refuse('pipeline'),
+    sendCommand(command: Command) {
+      command.reject(refusal(command.name));
+      return command.promise;
+    },
+  });
+}
+
+/** Lanes connect on first use, by copying the template, which an offline client refuses. */
+export class OfflineGateway extends RedisGateway {
+  override async connect(): Promise<Link[]> {
+    return [];
+  }
+
+  override async ping(): Promise<void> {}
+}

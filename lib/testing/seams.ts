@@ -1,0 +1,48 @@
+import type { Provider } from '@nestjs/common';
+import { InterlockEvents } from '../events.js';
+import { gatewaySettings } from '../interlock.options.js';
+import type { InterlockOptions } from '../interlock.options.js';
+import { Locker } from '../lock/locker.js';
+import { LockStore } from '../lock/store/lock.store.js';
+import { LimitStore } from '../rate-limit/store/limit-store.js';
+import { RedisGateway } from '../redis/gateway.js';
+import { ScriptRunner } from '../script/script-runner.js';
+import { scriptSettings } from '../script/script.options.js';
+import { INTERLOCK_OPTIONS, REDIS_CLIENT } from '../tokens.js';
+import { BackgroundAlarms } from './background-alarms.js';
+import { LimitTester } from './limit.tester.js';
+import { LockTester } from './lock.tester.js';
+import { MemoryLockStore } from './memory-lock.store.js';
+import { offlineClient, OfflineGateway } from './offline.js';
+import { ScriptTester } from './script.tester.js';
+
+function createGateway(options: InterlockOptions, events: InterlockEvents): RedisGateway {
+  return new OfflineGateway(offlineClient(), gatewaySettings(options), events);
+}
+
+function createLockTester(store: MemoryLockStore, { runtime }: Locker): LockTester {
+  // The waiting room keeps the alarms that it was made with, so a waiter still keeps Node running.
+  Object.assign(runtime, { alarms: new BackgroundAlarms() });
+  return new LockTester(store, runtime);
+}
+
+function createRunner(options: InterlockOptions, { runner }: ScriptTester): ScriptRunner {
+  for (const script of scriptSettings(options).scripts) runner.register(script);
+  return runner;
+}
+
+/** Stand-ins for each provider of `InterlockModule` that talks to Redis, and their testers. */
+export const seams: Provider[] = [
+  {
+    provide: RedisGateway,
+    useFactory: createGateway,
+    inject: [INTERLOCK_OPTIONS, InterlockEvents],
+  },
+  { provide: REDIS_CLIENT, useFactory: offlineClient },
+  { provide: LockStore, useFactory: () => new MemoryLockStore() },
+  { provide: LockTester, useFactory: createLockTester, inject: [LockStore, Locker] },
+  { provide: LimitStore, useFactory: ({ store }: LimitTester) => store, inject: [LimitTester] },
+  LimitTester,
+  { provide: ScriptRunner, useFactory: createRunner, inject: [INTERLOCK_OPTIONS, ScriptTester] },
+  ScriptTester,
+];
