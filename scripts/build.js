@@ -8,7 +8,9 @@ import { bundleLua } from './bundle-lua.js';
 process.chdir(fileURLToPath(new URL('..', import.meta.url)));
 const compiler = createRequire(import.meta.url).resolve('typescript/bin/tsc');
 const tsc = (...flags) =>
-  execFileSync(process.execPath, [compiler, '--noCheck', ...flags], { stdio: 'inherit' });
+  execFileSync(process.execPath, [compiler, '--noCheck', '--stripInternal', ...flags], {
+    stdio: 'inherit',
+  });
 
 bundleLua();
 rmSync('dist', { recursive: true, force: true });

@@ -1,0 +1,61 @@
+// The apps that `scripts/check-package.js` installs the package into.
+import { readFileSync } from 'node:fs';
+
+const read = (name) => JSON.parse(readFileSync(new URL(`../../${name}`, import.meta.url), 'utf8'));
+const locked = read('package-lock.json').packages;
+
+/** The lowest version of each peer range. */
+const OLDEST = {
+  '@nestjs/common': '11.0.0',
+  '@nestjs/core': '11.0.0',
+  '@nestjs/terminus': '11.0.0',
+  '@nestjs/testing': '11.0.0',
+  '@nestjs/throttler': '6.4.0',
+  '@opentelemetry/api': '1.7.0',
+  ioredis: '5.4.0',
+  'reflect-metadata': '0.2.0',
+  rxjs: '7.8.0',
+  typescript: '5.7.2',
+};
+
+const oldest = (...names) => Object.fromEntries(names.map((name) => [name, OLDEST[name]]));
+const current = (...names) =>
+  Object.fromEntries(names.map((name) => [name, locked[`node_modules/${name}`].version]));
+
+const BASE = ['@nestjs/common', '@nestjs/core', 'reflect-metadata', 'rxjs', 'typescript'];
+const OPTIONAL = ['@nestjs/terminus', '@nestjs/testing', '@nestjs/throttler', '@opentelemetry/api'];
+
+/** Only an app with `optional` has the optional peers. Each Nest meets each ioredis. */
+export const APPS = [
+  {
+    name: 'pack-nest12-esm-ioredis6',
+    from: 'pack',
+    type: 'module',
+    optional: true,
+    dependencies: current(...BASE, ...OPTIONAL, 'ioredis', '@types/node'),
+  },
+  {
+    name: 'pack-nest11-cjs-ioredis5',
+    from: 'pack',
+    type: 'commonjs',
+    optional: true,
+    dependencies: { ...oldest(...BASE, ...OPTIONAL, 'ioredis'), ...current('@types/node') },
+  },
+  {
+    name: 'git-nest12-esm-ioredis5',
+    from: 'git',
+    type: 'module',
+    dependencies: { ...current(...BASE, '@types/node'), ioredis: '5' },
+  },
+  {
+    name: 'git-nest11-cjs-ioredis6',
+    from: 'git',
+    type: 'commonjs',
+    dependencies: {
+      ...current('reflect-metadata', 'rxjs', 'ioredis', '@types/node'),
+      '@nestjs/common': '11',
+      '@nestjs/core': '11',
+      typescript: '5',
+    },
+  },
+];
