@@ -86,7 +86,9 @@ export class InterlockThrottlerStorage implements OnModuleInit, OnApplicationShu
   /** Connects, if the connection is its own. Refused credentials fail the boot. */
   async onModuleInit(): Promise<void> {
     const { gateway } = this;
-    await gateway?.booting(async () => void (await gateway.connect()));
+    await gateway?.booting(async () => {
+      await gateway.connect();
+    });
   }
 
   /** Closes the connection, if it is its own. */

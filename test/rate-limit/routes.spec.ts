@@ -1,3 +1,5 @@
+import { once } from 'node:events';
+import { Agent, get as httpGet } from 'node:http';
 import { Controller, Get, Module, Query, Scope, Sse, UseGuards } from '@nestjs/common';
 import { APP_GUARD, NestFactory } from '@nestjs/core';
 import { Locked, RateLimited, RateLimitGuard, SkipRateLimit } from 'nestjs-interlock';
@@ -17,11 +19,15 @@ describe.each(PLATFORMS)('on %s', (platform) => {
     class Routes {
       @Get() @RateLimited({ limit: 5, window }) get() {}
     }
-    const { get } = await serve(server, { platform, controllers: [Routes] });
-    const count = 1000;
-    const replies = await Promise.all(Array.from({ length: count }, () => get()));
-    expect(replies.filter(({ status }) => status === 200)).toHaveLength(5);
-    expect(replies.filter(({ status }) => status === 429)).toHaveLength(count - 5);
+    const { url } = await serve(server, { platform, controllers: [Routes] });
+    // More connections at once would overflow the server's backlog, and wait for TCP to retry.
+    const agent = new Agent({ keepAlive: true, maxSockets: 250 });
+    onCleanup(() => agent.destroy());
+    const status = async () =>
+      (await once(httpGet(url, { agent }), 'response'))[0].resume().statusCode;
+    const statuses = await Promise.all(Array.from({ length: 1000 }, status));
+    expect(statuses.filter((code) => code === 200)).toHaveLength(5);
+    expect(statuses.filter((code) => code === 429)).toHaveLength(995);
   });
 
   test("one user's denials cost the address nothing", async () => {

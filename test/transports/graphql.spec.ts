@@ -10,7 +10,7 @@ import {
   Subscription,
 } from '@nestjs/graphql';
 import { createClient } from 'graphql-ws';
-import { RateLimited } from 'nestjs-interlock';
+import { currentLock, Locked, RateLimited } from 'nestjs-interlock';
 import { WebSocket } from 'ws';
 import { serve, sharedRedis } from '../rate-limit/support.js';
 import { onCleanup } from '../support/cleanup.js';
@@ -162,6 +162,25 @@ test("a limit on a field's request works where guards run, and else fails the bo
   const providers = [{ provide: Own, useFactory: () => new Own() }];
   const { codes } = await start({ providers, graphql: { fieldResolverEnhancers: ['guards'] } });
   expect(await codes('{ item { own } }', '{ item { own } }')).toEqual(['ok', 'RATE_LIMITED']);
+});
+
+test("a lock on a field's request works where interceptors run, and else fails the boot", async () => {
+  @Resolver('Item')
+  class Own {
+    @ResolveField()
+    @Locked('own', { byRequest: (request) => request.headers['x-user'] })
+    async own() {
+      return currentLock().key;
+    }
+  }
+  await expect(start({ providers: [Own] })).rejects.toThrow(/Own.own.*byRequest/);
+  const { send } = await start({
+    providers: [Own],
+    graphql: { fieldResolverEnhancers: ['interceptors'] },
+  });
+  expect((await send('{ item { own } }', { 'x-user': 'a' })).data).toEqual({
+    item: { own: 'own:a' },
+  });
 });
 
 const passOn = (how) => (app) => app.useGlobalFilters({ catch: how });

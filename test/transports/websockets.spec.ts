@@ -87,8 +87,6 @@ describe.each([
     const [first, second] = [await connect(url), await connect(url)];
     expect([await first('once'), (await second('once')).code]).toEqual(['ok', 'RATE_LIMITED']);
     expect(await codes(first, 'user', 'a', 'a', 'b')).toEqual(['ok', 'RATE_LIMITED', 'ok']);
-    const orders = await codes(first, 'order', '', 'bad', 'x', 'x');
-    expect(orders).toEqual(['error', 'error', 'ok', 'RATE_LIMITED']);
   });
 
   test('a global limit counts each message once', async () => {
@@ -117,6 +115,12 @@ describe.each(PLATFORMS)('on %s', (platform) => {
       codes(await socketIo(url, { 'x-forwarded-for': address }), 'once', 1);
     expect([await from('192.0.2.1'), await from('192.0.2.2')]).toEqual([['ok'], [second]]);
   });
+});
+
+test('neither a refused nor a failed message counts as a success', async () => {
+  const send = await socketIo((await serve(server, { providers })).url);
+  const orders = await codes(send, 'order', '', 'bad', 'x', 'x');
+  expect(orders).toEqual(['error', 'error', 'ok', 'RATE_LIMITED']);
 });
 
 test("a gateway's own filter wins, and the app's HTTP filter stays out", async () => {
