@@ -1,0 +1,39 @@
+import { Injectable } from '@nestjs/common';
+import { Cron } from '@nestjs/schedule';
+import { Locked, LockService, ScriptService } from 'nestjs-interlock';
+import { cancelOrder, orderKeys } from '../orders/order.scripts.js';
+import { keysOf } from '../sales/sale.keys.js';
+import { SalesService } from '../sales/sales.service.js';
+import { overdueOrders } from './expiry.scripts.js';
+
+const ORDERS_PER_SALE_AND_RUN = 1000;
+
+/** Puts the items of overdue orders back on sale. */
+@Injectable()
+export class ExpiryJob {
+  constructor(
+    private readonly locks: LockService,
+    private readonly scripts: ScriptService,
+    private readonly sales: SalesService,
+  ) {}
+
+  // Every instance fires and one runs. `holdAtLeast` keeps out an instance that fires a bit late.
+  @Cron('*/2 * * * * *')
+  @Locked('expiry', { wait: 0, onBusy: 'skip', holdAtLeast: '1500ms', lease: '5s' })
+  async run(): Promise<void> {
+    for (const saleId of await this.sales.ids()) {
+      const orderIds = await this.scripts.run(overdueOrders, {
+        keys: [keysOf(saleId).unpaid],
+        args: [ORDERS_PER_SALE_AND_RUN],
+      });
+      await Promise.all(orderIds.map((orderId) => this.expire(saleId, orderId)));
+    }
+  }
+
+  private async expire(saleId: string, orderId: number): Promise<void> {
+    await using lock = await this.locks.tryAcquire(['order', saleId, orderId], { lease: '5s' });
+    // The buyer is paying right now. If that fails, a later run finds the order again.
+    if (!lock) return;
+    await this.scripts.run(cancelOrder, { keys: orderKeys(saleId), args: [orderId, 'expired'] });
+  }
+}

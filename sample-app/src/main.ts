@@ -1,0 +1,4 @@
+import { startApp } from './start-app.js';
+
+const app = await startApp();
+app.enableShutdownHooks();

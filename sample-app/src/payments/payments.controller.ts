@@ -1,0 +1,23 @@
+import { Controller, HttpCode, Param, Post } from '@nestjs/common';
+import { ApiOperation, ApiResponse, ApiTags } from '@nestjs/swagger';
+import { BuyerRoutes } from '../auth/buyer-routes.decorator.js';
+import { Buyer } from '../auth/buyer.decorator.js';
+import { orderRefSchema, orderSchema } from '../orders/order.schemas.js';
+import type { Order, OrderRef } from '../orders/order.schemas.js';
+import { PaymentsService } from './payments.service.js';
+
+@ApiTags('Orders')
+@BuyerRoutes()
+@Controller('sales/:saleId/orders/:orderId/payment')
+export class PaymentsController {
+  constructor(private readonly payments: PaymentsService) {}
+
+  @Post()
+  @HttpCode(200)
+  @ApiOperation({ summary: 'Pay for your order; safe to retry' })
+  @ApiResponse({ status: 200, standardSchema: orderSchema })
+  @ApiResponse({ status: 409, description: 'Cancelled, or a later attempt took over.' })
+  pay(@Param({ schema: orderRefSchema }) ref: OrderRef, @Buyer() buyer: string): Promise<Order> {
+    return this.payments.pay(ref, buyer);
+  }
+}

@@ -1,0 +1,55 @@
+import { jest } from '@jest/globals';
+import { ConflictException } from '@nestjs/common';
+import { Test } from '@nestjs/testing';
+import { LockLostError } from 'nestjs-interlock';
+import { InterlockTester, InterlockTestingModule } from 'nestjs-interlock/testing';
+import { beginPayment, finishPayment } from './payment.scripts.js';
+import { PaymentsService } from './payments.service.js';
+import { StandInPaymentProvider } from './stand-in-payment-provider.js';
+
+const ref = { saleId: 'tea', orderId: 7 };
+const stored = (status: string) =>
+  JSON.stringify({ id: 7, buyer: 'b', quantity: 1, amountCents: 900, status, payByMs: 1 });
+
+const provider = { authorize: jest.fn(), capture: jest.fn() };
+let payments: PaymentsService;
+let tester: InterlockTester;
+
+beforeEach(async () => {
+  jest.resetAllMocks();
+  const module = await Test.createTestingModule({
+    imports: [InterlockTestingModule.forRoot()],
+    providers: [PaymentsService, { provide: StandInPaymentProvider, useValue: provider }],
+  }).compile();
+  payments = module.get(PaymentsService);
+  tester = module.get(InterlockTester);
+  tester.scripts.stub(beginPayment, stored('created'));
+  tester.scripts.stub(finishPayment, stored('paid'));
+});
+
+test("pays under the order's lock, and gives both scripts its fence", async () => {
+  await expect(payments.pay(ref, 'b')).resolves.toMatchObject({ status: 'paid' });
+  expect(tester.locks.calls).toEqual([{ key: 'order:tea:7', outcome: 'granted' }]);
+  expect(tester.scripts.calls.map(({ args }) => args.at(-1))).toEqual([1, 1]);
+  expect(provider.capture).toHaveBeenCalledWith('tea/7');
+});
+
+test('takes no money if the lock is lost while the provider works', async () => {
+  provider.authorize.mockImplementation(() => tester.locks.lose('order'));
+  await expect(payments.pay(ref, 'b')).rejects.toThrow(LockLostError);
+  expect(tester.scripts.calls.map(({ name }) => name)).toEqual(['begin-payment']);
+  expect(provider.capture).not.toHaveBeenCalled();
+});
+
+test('takes no money if Redis refuses the fence', async () => {
+  tester.scripts.stub(finishPayment, { err: 'STALE_FENCE' });
+  await expect(payments.pay(ref, 'b')).rejects.toThrow(ConflictException);
+  expect(provider.capture).not.toHaveBeenCalled();
+});
+
+test('a retry for a paid order captures, and does not authorize again', async () => {
+  tester.scripts.stub(beginPayment, stored('paid'));
+  await payments.pay(ref, 'b');
+  expect(provider.authorize).not.toHaveBeenCalled();
+  expect(provider.capture).toHaveBeenCalledWith('tea/7');
+});

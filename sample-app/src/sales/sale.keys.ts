@@ -1,0 +1,20 @@
+import { key } from 'nestjs-interlock';
+
+/** The set of all sale ids. */
+export const ALL_SALES = 'sales';
+
+/** The keys of one sale. The braces put them in one Cluster slot, so a script may use them all. */
+export function keysOf(saleId: string) {
+  return {
+    /** Hash: the terms, the stock, and a count of orders for each status. */
+    sale: key`sale:{${saleId}}`,
+    /** Hash: order id to order, as JSON. */
+    orders: key`sale:{${saleId}}:orders`,
+    /** Hash: buyer to the number of items that count against the cap. */
+    buyers: key`sale:{${saleId}}:buyers`,
+    /** Sorted set: the ids of unpaid orders, by when they are due. */
+    unpaid: key`sale:{${saleId}}:unpaid`,
+    /** Stream: an entry for every change, written by the script that made it. */
+    audit: key`sale:{${saleId}}:audit`,
+  };
+}
