@@ -1,11 +1,13 @@
 export default {
-  roots: ['<rootDir>/test'],
+  roots: ['<rootDir>/test', '<rootDir>/sample-app/src'],
   testRegex: '\\.spec\\.ts$',
   extensionsToTreatAsEsm: ['.ts'],
   transform: { '\\.ts$': ['ts-jest', { useESM: true, tsconfig: 'test/tsconfig.json' }] },
   moduleNameMapper: {
     '^nestjs-interlock$': '<rootDir>/lib/index.ts',
     '^nestjs-interlock/([\\w-]+)$': '<rootDir>/lib/$1/index.ts',
+    // The test matrix names another ioredis.
+    ...(process.env.IOREDIS && { '^ioredis$': process.env.IOREDIS }),
     // Fastify's own copy is ESM only, which jest cannot require on Node 20.
     '^path-to-regexp$': '<rootDir>/node_modules/path-to-regexp/dist/index.js',
     '^(\\.{1,2}/.*)\\.js$': '$1',

@@ -1,0 +1,93 @@
+import { existsSync } from 'node:fs';
+import { delimiter, join } from 'node:path';
+import { chromium } from 'playwright-core';
+import { onCleanup } from '../support/cleanup.js';
+import { startRedis } from '../support/servers.js';
+import { buildSample, startSample } from './support.js';
+
+const executablePath =
+  process.env.CHROMIUM ||
+  ['chromium', 'chromium-browser', 'google-chrome']
+    .flatMap((name) => process.env.PATH.split(delimiter).map((folder) => join(folder, name)))
+    .find((path) => existsSync(path));
+
+const skipped = !executablePath && process.env.CI !== 'true';
+if (skipped) process.stderr.write('Skipped the page tests: no Chromium on PATH or in CHROMIUM.\n');
+
+(skipped ? describe.skip : describe)('the page', () => {
+  let app, page;
+  const problems = [];
+  const shows = (selector, text) => page.locator(selector, { hasText: text }).waitFor();
+
+  buildSample();
+  beforeAll(async () => {
+    if (!executablePath) throw new Error('With CI=true, Chromium must be on PATH or in CHROMIUM.');
+    app = await startSample(await startRedis(), { STAND_IN_PAYMENT_MS: '100' });
+    const browser = await chromium.launch({ executablePath, args: ['--disable-gpu'] });
+    onCleanup(() => browser.close());
+    page = await browser.newPage();
+    page.on('pageerror', (error) => problems.push(error.message));
+    page.on('console', (line) => /Security Policy/.test(line.text()) && problems.push(line.text()));
+    page.on('request', (request) => {
+      if (request.url().startsWith('http') && !request.url().startsWith(app.url)) {
+        problems.push(`Loads ${request.url()}`);
+      }
+    });
+    await page.goto(app.url);
+  }, 60_000);
+  afterEach(() => expect(problems).toEqual([]));
+
+  test('buys, pays and refuses a second purchase, and a name stays text', async () => {
+    const name = '<img src=x onerror=alert(1)><b>Zoë 山';
+    await shows('#stock', /^100$/);
+    await page.getByLabel('Your name').fill(name);
+    await page.getByRole('button', { name: 'Buy', exact: true }).click();
+    await shows('#stock', /^99$/);
+    expect(await page.locator('#audit bdi').textContent()).toBe(name);
+    expect(await page.locator('main img, main b').count()).toBe(0);
+
+    await page.getByRole('button', { name: 'Pay' }).click();
+    await shows('#paid', /^1$/);
+    await page.getByRole('button', { name: 'Buy', exact: true }).click();
+    await shows('#answer', '409');
+    await shows('#overCap', /^1$/);
+  });
+
+  test('shows denials and the lock queue, in figures and in the chart', async () => {
+    await page.click('#hammer');
+    await shows('#rateLimited', /^20$/);
+    await page.click('#crowd');
+    await shows('#stock', /^0$/);
+    await shows('#soldOut', /^52$/);
+    await shows('#outcome', '98 bought, 52 sold out');
+    expect(await page.locator('#chart rect.denied').count()).toBeGreaterThan(0);
+    await page.click('#restock');
+    await shows('#lock-restock', /[1-4] waiting/);
+    await shows('#stock', /^100$/);
+  });
+
+  test('a rush oversells without protection, and only then', async () => {
+    await page.click('#start-rush');
+    await page.locator('[data-strategy=script] .verdict[data-tone]').waitFor({ timeout: 50_000 });
+    const figures = async (name) =>
+      (await page.locator(`[data-figure=${name}]`).allTextContents()).map((text) =>
+        Number(text.replace(',', '')),
+      );
+    const [unprotected, ...others] = await figures('oversold');
+    expect(unprotected).toBeGreaterThan(0);
+    expect(others).toEqual([0, 0, 0]);
+    for (const name of ['sold', 'perSecond', 'p99Ms']) {
+      expect(Math.min(...(await figures(name)))).toBeGreaterThan(0);
+    }
+  }, 60_000);
+
+  test('fits a phone', async () => {
+    await page.setViewportSize({ width: 340, height: 700 });
+    expect(await page.evaluate('document.documentElement.scrollWidth')).toBe(340);
+  });
+
+  test('links to OpenAPI pages that also load nothing from outside', async () => {
+    await page.getByRole('link', { name: 'API docs' }).click();
+    await shows('.opblock-summary-description', 'Pay for your order');
+  });
+});
