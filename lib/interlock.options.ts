@@ -6,9 +6,10 @@ import type { RedisSource } from './redis/clients.js';
 import type { GatewaySettings } from './redis/gateway.js';
 import type { ScriptModuleOptions } from './script/index.js';
 import { MODULE } from './tokens.js';
+import type { TransactionModuleOptions } from './transaction/index.js';
 
 /** The options of `InterlockModule`. */
-export interface InterlockOptions extends ScriptModuleOptions {
+export interface InterlockOptions extends ScriptModuleOptions, TransactionModuleOptions {
   /**
    * A URL, ioredis options (Sentinel too), or a `Redis` or `Cluster` instance. An instance is used
    * for its settings only. Default `'redis://127.0.0.1:6379'`.
@@ -38,6 +39,7 @@ const KNOWN: (keyof InterlockOptions)[] = [
   'rateLimit',
   'scripts',
   'scripting',
+  'transactions',
 ];
 
 const MAX_TIMEOUT_MS = 3_600_000;

@@ -9,8 +9,8 @@ import type { Script } from './definition.js';
 import { checkArguments, ScriptCall } from './script-call.js';
 import type { ScriptArgument } from './script-call.js';
 import { ScriptService } from './script.service.js';
-import { checkUserKeys } from './user-keys.js';
-import type { RedisKey } from './user-keys.js';
+import { checkUserKeys } from '../redis/user-keys.js';
+import type { RedisKey } from '../redis/user-keys.js';
 
 /** The options of `@AtomicScript` on a method of type `M`. */
 export interface AtomicScriptOptions<M extends AnyMethod = AnyMethod> {

@@ -9,5 +9,5 @@ export { IdempotencyError, ScriptError } from './script.errors.js';
 export type { ScriptingOptions, ScriptModuleOptions } from './script.options.js';
 export { ScriptService } from './script.service.js';
 export type { RunOnceInput, RunOnceResult, ScriptInput } from './script.service.js';
-export { CrossSlotError } from './user-keys.js';
-export type { RedisKey } from './user-keys.js';
+export { CrossSlotError } from '../redis/user-keys.js';
+export type { RedisKey } from '../redis/user-keys.js';

@@ -2,7 +2,7 @@ import { invalidOption } from '../checks.js';
 import type { Argument } from '../redis/program.js';
 import type { Script } from './definition.js';
 import { ScriptError } from './script.errors.js';
-import type { RedisKey } from './user-keys.js';
+import type { RedisKey } from '../redis/user-keys.js';
 
 /** A value for `ARGV`. Numbers, bigints and booleans arrive as their text. */
 export type ScriptArgument = string | number | bigint | boolean | Uint8Array;

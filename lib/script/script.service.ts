@@ -12,8 +12,8 @@ import { checkArguments, ScriptCall } from './script-call.js';
 import type { Once, ScriptArgument } from './script-call.js';
 import { ScriptRunner } from './script-runner.js';
 import type { LoadedScript } from './script-runner.js';
-import { checkUserKeys } from './user-keys.js';
-import type { RedisKey } from './user-keys.js';
+import { checkUserKeys } from '../redis/user-keys.js';
+import type { RedisKey } from '../redis/user-keys.js';
 
 /** What a script finds in `KEYS` and `ARGV`. */
 export interface ScriptInput {

@@ -5,7 +5,7 @@ import { startRedis } from '../support/servers.js';
 import { failureOf } from '../support/waiting.js';
 import { script } from './support.js';
 import { commandOf, INTERPRETER, readable, seeds, SNAPSHOT } from './writes.js';
-import { UNREPEATABLE, WRITES } from './writes.js';
+import { TYPES, UNREPEATABLE, WRITES } from './writes.js';
 
 const interpreter = script(INTERPRETER, { binary: true });
 const runs = (numRuns) => ({
@@ -35,8 +35,8 @@ async function reset(commands) {
 function programs(lines) {
   const of = (some) => fc.array(fc.oneof(...some.map(commandOf)), { minLength: 1, maxLength: 12 });
   const general = lines.filter((line) => /^(DEL|RENAME|PEXPIREAT|COPY) /.test(line));
-  const families = [...'nshlezx'].map((type) =>
-    lines.filter((line) => line.includes(` $${type} `)),
+  const families = TYPES.map((type) =>
+    lines.filter((line) => line.split(' ').includes(`$${type}`)),
   );
   return fc.oneof(of(lines), ...families.map((family) => of([...family, ...general])));
 }

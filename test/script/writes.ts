@@ -9,10 +9,12 @@ const text = (arbitrary) => arbitrary.map(String);
 const keyOf = (type) =>
   fc.oneof({ weight: 9, arbitrary: pick(`${type}1`, `${type}2`) }, fc.constantFrom(...KEYS));
 
-export const KEYS = ['n', 's', 'h', 'l', 'e', 'z', 'x', 'p'].flatMap((k) => [`${k}1`, `${k}2`]);
+/** Counter, string, hash, list, set, sorted set, stream and HyperLogLog. */
+export const TYPES = ['n', 's', 'h', 'l', 'e', 'z', 'x', 'p'];
+const KEYS = TYPES.flatMap((k) => [`${k}1`, `${k}2`]);
 
 const HOLES = {
-  ...Object.fromEntries([...'nshlezxp'].map((type) => [type, keyOf(type)])),
+  ...Object.fromEntries(TYPES.map((type) => [type, keyOf(type)])),
   key: pick(...KEYS),
   v: pick('a', 'b', 'c', 'd', '', '7'),
   int: pick('0', '1', '-1', '5', '-9223372036854775808', '9223372036854775807'),

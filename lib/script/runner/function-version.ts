@@ -2,11 +2,11 @@ import { ConfigurationError, RedisRefusedError } from '../../errors.js';
 import type { Link } from '../../redis/link.js';
 import { lua } from '../../redis/program.js';
 import { isReplyError } from '../../redis/replies.js';
-import { useAcknowledged } from '../acknowledged.js';
+import { useAcknowledged } from '../../redis/acknowledged.js';
 import type { Script } from '../definition.js';
 import type { ScriptCall } from '../script-call.js';
 import { ScriptError } from '../script.errors.js';
-import type { RedisKey } from '../user-keys.js';
+import type { RedisKey } from '../../redis/user-keys.js';
 import { decoded, placed } from './result.js';
 import type { Environment, Version } from './version.js';
 

@@ -9,7 +9,7 @@ import type { ScriptCall } from '../script-call.js';
 import type { LoadedScript, ScriptRunner } from '../script-runner.js';
 import { scriptSettings } from '../script.options.js';
 import type { ScriptModuleOptions } from '../script.options.js';
-import { slotOfAll, withKeyPrefix } from '../user-keys.js';
+import { slotOfAll, withKeyPrefix } from '../../redis/user-keys.js';
 import { ScriptEntry } from './script-entry.js';
 import { ScriptMonitor } from './script-monitor.js';
 import { ScriptReloader } from './script-reloader.js';
@@ -43,8 +43,10 @@ export class RedisScriptRunner implements ScriptRunner, OnApplicationBootstrap, 
     return gateway.booting(async () => {
       const loaded = new Set(await gateway.connect());
       await Promise.all(Array.from(loaded, (link) => this.preload(link)));
-      // If this fails, the next call brings the source, and gets the error.
-      gateway.main.onReady((link) => loaded.delete(link) || this.preload(link).catch(() => {}));
+      gateway.main.onReady((link) => {
+        // If this fails, the next call brings the source, and gets the error.
+        if (!loaded.delete(link)) this.preload(link).catch(() => {});
+      });
       if (this.environment.settings.reload) this.reloader.watch();
     });
   }

@@ -6,7 +6,7 @@ import type { Argument, Operation } from '../../redis/program.js';
 import { UNAVAILABLE_STATES } from '../../redis/replies.js';
 import type { ScriptCall } from '../script-call.js';
 import { IdempotencyError } from '../script.errors.js';
-import type { RedisKey } from '../user-keys.js';
+import type { RedisKey } from '../../redis/user-keys.js';
 import { isReport, placed, replyOf, RESULT } from './result.js';
 import type { Report } from './result.js';
 

@@ -4,7 +4,7 @@ import type { Lua, Program } from '../../redis/program.js';
 import type { Script } from '../definition.js';
 import type { ScriptCall } from '../script-call.js';
 import { ScriptError } from '../script.errors.js';
-import type { RedisKey } from '../user-keys.js';
+import type { RedisKey } from '../../redis/user-keys.js';
 import { compile, lineCount } from './compile.js';
 import { placed } from './result.js';
 import type { Report } from './result.js';

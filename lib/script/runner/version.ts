@@ -2,7 +2,7 @@ import type { RedisGateway } from '../../redis/gateway.js';
 import type { Lane } from '../../redis/lane.js';
 import type { ScriptCall } from '../script-call.js';
 import type { ScriptSettings } from '../script.options.js';
-import type { RedisKey } from '../user-keys.js';
+import type { RedisKey } from '../../redis/user-keys.js';
 import type { ScriptMonitor } from './script-monitor.js';
 
 /** What the scripts of one app share. */

@@ -4,12 +4,13 @@
 
 local function counter(opposite)
   local function takeBack(key, amount)
-    if amount and tonumber(amount) <= -2 ^ 63 then
-      -- The least 64-bit integer has no opposite, so it is taken back in two steps.
-      raw(opposite, key, '-1000000000000000000')
-      amount = '-8' .. string.sub(amount, 3)
+    if amount == '-9223372036854775808' or amount == -2 ^ 63 then
+      -- The least 64-bit integer has no opposite. Either command, where it accepts it, adds it.
+      raw('INCRBY', key, '9223372036854775807')
+      raw('INCR', key)
+    else
+      raw(opposite, key, amount or 1)
     end
-    raw(opposite, key, amount or 1)
   end
   return function(name, key, ...)
     -- The reply cannot tell a counter that was 0 from one that was missing.

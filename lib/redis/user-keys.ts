@@ -1,7 +1,7 @@
 import { invalidOption } from '../checks.js';
 import { InterlockError, InvalidKeyError } from '../errors.js';
 import { checkKeySize, encodePart, MAX_KEY_BYTES } from '../keys.js';
-import type { KeySpace } from '../redis/key-space.js';
+import type { KeySpace } from './key-space.js';
 
 /** A key of the app's own, as Redis knows it. It gets ioredis's `keyPrefix`, but no `prefix`. */
 export type RedisKey = string | Buffer;

@@ -1,7 +1,7 @@
 import type { Replicas } from '../checks.js';
 import { RedisUnavailableError } from '../errors.js';
-import type { Lane } from '../redis/lane.js';
-import type { Link } from '../redis/link.js';
+import type { Lane } from './lane.js';
+import type { Link } from './link.js';
 
 /**
  * Writes through `lane.use`, never twice, and within the same deadline waits for `replicas` to

@@ -1,0 +1,71 @@
+import type { Command, Redis } from 'ioredis';
+import {
+  errorCode,
+  isReplyError,
+  MISROUTED,
+  NOT_PRIMARY,
+  UNAVAILABLE_STATES,
+} from '../redis/replies.js';
+import type { AppliedCommand, FailedCommand } from './transaction.errors.js';
+
+/** How one attempt ended. */
+export type Outcome =
+  | { kind: 'executed'; applied: AppliedCommand[]; failed: FailedCommand[] }
+  | { kind: 'conflict' }
+  /** Nothing was applied, because the connection or the slot has gone. Another attempt may work. */
+  | { kind: 'interrupted'; cause?: Error };
+
+export function isRedirect(error: Error): boolean {
+  const code = errorCode(error.message);
+  return (
+    isReplyError(error) && (MISROUTED.has(code) || NOT_PRIMARY.has(code) || code === 'CLUSTERDOWN')
+  );
+}
+
+function executed(commands: readonly Command[], results: [Error | null, unknown][]): Outcome {
+  const applied: AppliedCommand[] = [];
+  const failed: FailedCommand[] = [];
+  for (const [index, [error, reply]] of results.entries()) {
+    const command = commands[index]!.name.toUpperCase();
+    if (error) failed.push({ index, command, reason: error.message });
+    else applied.push({ index, command, reply });
+  }
+  return { kind: 'executed', applied, failed };
+}
+
+/** Sends MULTI, the commands and EXEC in one write. Rejects only as a lane expects of its users. */
+export async function exec(client: Redis, commands: readonly Command[]): Promise<Outcome> {
+  const multi = client.multi();
+  for (const command of commands) (multi as unknown as Redis).sendCommand(command);
+  try {
+    const results = await multi.exec();
+    return results ? executed(commands, results) : { kind: 'conflict' };
+  } catch (error) {
+    if (!isReplyError(error as Error)) throw error;
+    return refused(commands, error as Error);
+  }
+}
+
+/** EXEC itself failed. What Redis said to each command tells why, and whether any has run. */
+async function refused(commands: readonly Command[], error: Error): Promise<Outcome> {
+  const answers = await Promise.all(
+    commands.map(({ promise }) =>
+      promise.then(
+        (reply): [null, unknown] => [null, reply],
+        (refusal: Error): [Error, null] => [refusal, null],
+      ),
+    ),
+  );
+  const outcome = executed(commands, answers) as Outcome & { kind: 'executed' };
+  const reason = error.message.replace(/^EXECABORT Transaction discarded because of: /, '');
+  // Where an ACL denies MULTI, each command has run by itself.
+  if (reason.includes('without MULTI')) {
+    outcome.failed.push({ index: commands.length, command: 'EXEC', reason });
+    return outcome;
+  }
+  const cause =
+    answers.find(([refusal]) => refusal)?.[0] ?? Object.assign(error, { message: reason });
+  if (isRedirect(cause)) return { kind: 'interrupted', cause };
+  if (outcome.failed.length === 0 || UNAVAILABLE_STATES.has(errorCode(cause.message))) throw cause;
+  return { ...outcome, applied: [] };
+}

@@ -1,0 +1,43 @@
+import { InterlockError } from '../errors.js';
+
+/** A queued command that took effect. */
+export interface AppliedCommand {
+  /** Its place in the queue, from 0. */
+  index: number;
+  command: string;
+  reply: unknown;
+}
+
+/** A queued command that Redis refused. */
+export interface FailedCommand {
+  /** Its place in the queue, from 0. */
+  index: number;
+  command: string;
+  /** Redis's message. */
+  reason: string;
+}
+
+/**
+ * A transaction met a conflict on every attempt (`TRANSACTION_CONFLICT`, 409), or one of its commands
+ * failed (`TRANSACTION_FAILED`, 500). Redis does not undo the other commands: see `applied`.
+ */
+export class TransactionError extends InterlockError {
+  constructor(
+    where: string,
+    /** How often the callback ran. */
+    readonly attempts: number,
+    readonly applied: readonly AppliedCommand[] = [],
+    readonly failed: readonly FailedCommand[] = [],
+  ) {
+    super(
+      failed[0] ? 'TRANSACTION_FAILED' : 'TRANSACTION_CONFLICT',
+      `${where}: ${causeOf(attempts, failed[0])}. Applied: ${applied.length || 'no'} command(s).`,
+      failed[0] ? undefined : { statusCode: 409, message: 'Conflict' },
+    );
+  }
+}
+
+function causeOf(attempts: number, failed: FailedCommand | undefined): string {
+  if (failed) return `${failed.command} (at index ${failed.index}) failed: ${failed.reason}`;
+  return `a watched key changed during each of ${attempts} attempt(s)`;
+}

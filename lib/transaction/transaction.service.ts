@@ -1,0 +1,168 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Inject, Injectable } from '@nestjs/common';
+import type { ChainableCommander, Redis } from 'ioredis';
+import { checkFunction, invalidOption } from '../checks.js';
+import { InterlockError, RedisUnavailableError } from '../errors.js';
+import { RedisGateway } from '../redis/gateway.js';
+import type { Lane } from '../redis/lane.js';
+import { checkUserKeys } from '../redis/user-keys.js';
+import type { RedisKey } from '../redis/user-keys.js';
+import { INTERLOCK_OPTIONS } from '../tokens.js';
+import { Attempt } from './attempt.js';
+import type { Outcome } from './exec.js';
+import { Pool } from './pool.js';
+import { TransactionError } from './transaction.errors.js';
+import { moduleSettings, transactionSettings } from './transaction.options.js';
+import type {
+  TransactionModuleOptions,
+  TransactionOptions,
+  TransactionSettings,
+} from './transaction.options.js';
+
+/** What a transaction resolves with: its callback's result, or the replies if that is `tx`. */
+export type TransactionResult<T> = T extends ChainableCommander ? unknown[] : T;
+
+interface Job extends TransactionSettings {
+  readonly where: string;
+  /** Names the watched keys. */
+  readonly id: string | undefined;
+  run(attempt: Attempt): Promise<unknown>;
+}
+
+/**
+ * `MULTI`/`EXEC` transactions, each on a connection of its own.
+ *
+ * @example
+ * await transactions.watch(['visits'], async (redis, tx) => {
+ *   tx.set('visits', Number(await redis.get('visits')) + 1);
+ * });
+ */
+@Injectable()
+export class TransactionService {
+  private readonly defaults: TransactionSettings;
+  private readonly lanes: Pool<Lane>;
+  /** For keys on which there has been a conflict: this process then sends one rival at a time. */
+  private readonly turns = new Map<string, Pool<true>>();
+  private running = 0;
+
+  constructor(
+    @Inject(INTERLOCK_OPTIONS) options: TransactionModuleOptions,
+    @Inject(RedisGateway) private readonly gateway: RedisGateway,
+  ) {
+    const { defaults, connections } = moduleSettings(options);
+    const { keyPrefix } = gateway.keys;
+    this.defaults = defaults;
+    this.lanes = new Pool(connections, gateway.timeoutMs, () => gateway.openLane({ keyPrefix }));
+  }
+
+  /**
+   * Calls `work`, which reads through `redis` and queues commands on `tx`, and executes those unless
+   * a watched key has changed meanwhile. If one has, `work` is called again. A throw discards.
+   */
+  async watch<T>(
+    keys: readonly RedisKey[],
+    work: (redis: Redis, tx: ChainableCommander) => T | Promise<T>,
+    options: TransactionOptions = {},
+  ): Promise<TransactionResult<T>> {
+    const where = 'TransactionService.watch';
+    const watched = checkUserKeys(keys, where);
+    if (watched.length === 0) throw invalidOption(where, 'keys', 'at least one key', keys);
+    checkFunction(work, where, 'work');
+    return (await this.transact({
+      ...transactionSettings(options, this.defaults, where),
+      where,
+      id: watched.map(String).sort().join('\0'),
+      run: async (attempt) => work(await attempt.watch(watched), attempt.tx),
+    })) as TransactionResult<T>;
+  }
+
+  /**
+   * Executes the commands that `queue` puts on `tx` as one transaction, and gives their replies.
+   *
+   * @example
+   * const [total] = await transactions.multi((tx) => tx.incr('orders').lpush('audit', 'order'));
+   */
+  async multi(
+    queue: (tx: ChainableCommander) => unknown,
+    options: TransactionOptions = {},
+  ): Promise<unknown[]> {
+    const where = 'TransactionService.multi';
+    checkFunction(queue, where, 'queue');
+    return (await this.transact({
+      ...transactionSettings(options, this.defaults, where),
+      where,
+      id: undefined,
+      async run({ tx }) {
+        await queue(tx);
+        return tx;
+      },
+    })) as unknown[];
+  }
+
+  private async transact(job: Job): Promise<unknown> {
+    const { maxPending } = this.gateway;
+    if (this.running >= maxPending) {
+      const reason = `${maxPending} transactions are already waiting for it (maxPending)`;
+      throw new RedisUnavailableError('not-run', reason);
+    }
+    let endTurn: (() => void) | undefined;
+    this.running++;
+    try {
+      for (let count = 1; ; count++) {
+        if (job.id !== undefined && (count > 1 || this.turns.has(job.id))) {
+          endTurn ??= await this.takeTurn(job.id);
+        }
+        const { outcome, result, tx } = await this.attempt(job);
+        if (outcome.kind === 'executed') {
+          const { applied, failed } = outcome;
+          if (failed.length > 0) throw new TransactionError(job.where, count, applied, failed);
+          return result === tx ? applied.map(({ reply }) => reply) : result;
+        }
+        if (count >= job.attempts) {
+          if (outcome.kind === 'conflict') throw new TransactionError(job.where, count);
+          const reason = outcome.cause?.message ?? 'the connection was lost before EXEC';
+          throw new RedisUnavailableError('not-run', reason, outcome.cause);
+        }
+        await sleep(Math.random() * Math.min(2 ** count, job.backoffMs));
+      }
+    } finally {
+      this.running--;
+      endTurn?.();
+    }
+  }
+
+  private async attempt(job: Job): Promise<{ outcome: Outcome; result?: unknown; tx?: unknown }> {
+    const lane = await this.lanes.take();
+    if (!lane) {
+      const cause = 'Is a callback slow, or does it start another transaction?';
+      const reason = `no transaction has freed a connection for ${this.gateway.timeoutMs} ms`;
+      throw new RedisUnavailableError('not-run', `${reason} (${cause})`);
+    }
+    const attempt = new Attempt(this.gateway, lane, job.where);
+    try {
+      let result: unknown;
+      try {
+        result = await job.run(attempt);
+      } catch (error) {
+        const outcome = error instanceof InterlockError ? undefined : attempt.interruption();
+        if (outcome) return { outcome };
+        throw error;
+      }
+      return { outcome: await attempt.commit(job.replicas), result, tx: attempt.tx };
+    } finally {
+      attempt.end();
+      this.lanes.giveBack(lane);
+    }
+  }
+
+  /** Turns only save attempts, so a caller that waits too long goes ahead without one. */
+  private async takeTurn(id: string): Promise<() => void> {
+    const turn = this.turns.get(id) ?? new Pool(1, this.gateway.timeoutMs / 4, () => true as const);
+    this.turns.set(id, turn);
+    if (!(await turn.take())) return () => {};
+    return () => {
+      turn.giveBack(true);
+      if (turn.unused) this.turns.delete(id);
+    };
+  }
+}
