@@ -57,7 +57,8 @@ export function managedOptions(timeoutMs: number): RedisOptions {
     maxRetriesPerRequest: 0,
     retryStrategy: reconnectDelay,
     sentinelRetryStrategy: reconnectDelay,
-    sentinelReconnectStrategy: reconnectDelay,
+    // Slowly: any one Sentinel announces a failover, and ioredis 5 prints each failed attempt.
+    sentinelReconnectStrategy: (attempt) => Math.min(attempt * 1000, 30_000),
     sentinelCommandTimeout: Math.max(timeoutMs / 4, 500),
     failoverDetector: true,
     reconnectOnError: null,

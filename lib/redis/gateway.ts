@@ -72,17 +72,12 @@ export class RedisGateway implements Road {
   }
 
   /** An ordinary client with the user's settings, which is closed with the gateway. */
-  openClient(overrides?: RedisOptions): Client {
-    const client = copyOf(this.template, { disconnectTimeout: 0, ...overrides });
+  openClient(): Client {
+    const client = copyOf(this.template, { disconnectTimeout: 0 });
     // The outage is logged once, by the lanes.
     client.on('error', () => {});
     this.clients.add(client);
     return client;
-  }
-
-  closeClient(client: Client): void {
-    this.clients.delete(client);
-    client.disconnect();
   }
 
   /** The road to another deployment, with the same settings. It is closed with this one. */
@@ -157,6 +152,9 @@ export class RedisGateway implements Road {
     const errors = [this.topology.lastError, ...links.map((link) => link.lastError)];
     const refusal = errors.find((error) => error && isAccessDenied(error));
     if (refusal) throw new ConfigurationError(`Redis refused the credentials: ${refusal.message}`);
+    // ioredis reports this, and then goes on in database 0.
+    const noDatabase = errors.find((error) => error?.message.startsWith('ERR DB index'));
+    if (noDatabase) throw new ConfigurationError(`Redis refused the "db": ${noDatabase.message}`);
     if (links.length === 0) this.topologyChanged();
     for (const link of links) if (!link.ready) link.reportOutage();
     return links.filter((link) => link.ready);

@@ -94,6 +94,12 @@ export class Lane implements BatchCarrier, LinkOwner {
     for (const address of this.road.topology.primaries()) this.linkTo(address);
   }
 
+  /** Opens a connection to the owner of one slot, if it is known. */
+  connectTo(slot: number): void {
+    const address = this.road.topology.addressOf(slot);
+    if (address !== undefined) this.linkTo(address);
+  }
+
   route(request: Request): void {
     if (this.closed) return request.unavailable('the application has shut down');
     const { topology } = this.road;

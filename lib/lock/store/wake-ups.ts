@@ -1,53 +1,46 @@
-import { detached } from '../../detached.js';
-import { isCluster, reconnectDelay } from '../../redis/clients.js';
-import type { Client } from '../../redis/clients.js';
 import type { RedisGateway } from '../../redis/gateway.js';
+import type { Lane } from '../../redis/lane.js';
 
 /** After this many wake-ups in a row that no message announced, the subscriber is taken for dead. */
 const MAX_MISSES = 3;
 
 /** The app's one subscriber. It only makes waiters faster: they also check in by themselves. */
 export class WakeUps {
-  private client: Client | undefined;
+  private readonly lane: Lane;
+  private readonly slot: number;
   private ready = () => {};
   private misses = 0;
 
-  constructor(
-    private readonly gateway: RedisGateway,
-    private readonly channel: string,
-    private readonly woken: (token: string) => void,
-  ) {}
+  constructor(gateway: RedisGateway, channel: string, woken: (token: string) => void) {
+    const heard = (_channel: string, tokens: string) => {
+      this.misses = 0;
+      for (const token of tokens.split(' ')) woken(token);
+    };
+    // On Cluster every node hears every message. The slot only spreads the apps over the nodes.
+    this.slot = gateway.keys.slotFor(channel);
+    this.lane = gateway.openLane({ autoResubscribe: false });
+    this.lane.onReady(({ client }) => {
+      client.off('message', heard).on('message', heard);
+      // An ACL may deny the channel. Check-ins then do all the work.
+      client.subscribe(channel).then(
+        () => this.ready(),
+        () => {},
+      );
+    });
+  }
 
+  /** Called at each check-in too, which replaces a server that is no longer a primary. */
   listen(ready: () => void): void {
     this.ready = ready;
-    this.client ??= detached(() => this.subscribe());
+    if (this.lane.links.size === 0) this.lane.connectTo(this.slot);
   }
 
   missed(): void {
-    const { client } = this;
-    if (++this.misses < MAX_MISSES || !client) return;
+    if (++this.misses < MAX_MISSES) return;
     this.misses = 0;
-    // A subscriber never writes, so it cannot tell that its connection has gone silent. And ioredis
-    // may be stuck in a handshake, or have given up in a failover: only a new client cures all that.
-    this.gateway.closeClient(client);
-    this.client = detached(() => this.subscribe());
-  }
-
-  private subscribe(): Client {
-    const client = this.gateway.openClient({
-      retryStrategy: reconnectDelay,
-      failoverDetector: true,
-      autoResubscribe: false,
-      enableAutoPipelining: false,
-    });
-    if (isCluster(client)) client.options.clusterRetryStrategy = reconnectDelay;
-    // An ACL may deny the channel. Check-ins then do all the work.
-    client.on('ready', () => void client.subscribe(this.channel).then(this.ready, () => {}));
-    client.on('message', (_channel: string, tokens: string) => {
-      this.misses = 0;
-      for (const token of tokens.split(' ')) this.woken(token);
-    });
-    client.connect().catch(() => {});
-    return client;
+    // A subscriber never writes, so it cannot tell that its connection has gone silent.
+    for (const link of this.lane.links.values()) {
+      if (link.ready) link.reconnect(new Error('no message'));
+    }
   }
 }
