@@ -1,0 +1,57 @@
+import { openSync, writeSync } from 'node:fs';
+import { now } from '../terms.js';
+
+const HEARTBEAT = 10;
+const STALL = 30;
+
+/** This process's records, one JSON object a line. */
+export class History {
+  private readonly file: number;
+  private lines = '';
+
+  constructor(
+    path: string,
+    private readonly worker: string,
+  ) {
+    this.file = openSync(path, 'a');
+    let beatAt = now();
+    const beat = () => {
+      const [from, to] = [beatAt, (beatAt = now())];
+      if (to - from > STALL) this.add({ type: 'stall', from, to });
+      this.flush();
+    };
+    setInterval(beat, HEARTBEAT).unref();
+    process.on('exit', beat);
+  }
+
+  /** A process that is killed loses its last few of these. */
+  add(record) {
+    this.lines += JSON.stringify({ ...record, worker: this.worker }) + '\n';
+  }
+
+  /** For a record whose absence would mislead the checker. */
+  addNow(record) {
+    this.add(record);
+    this.flush();
+  }
+
+  /** Records a call of the package. `describe` tells what its result means. */
+  async call(kind: string, details, call: () => Promise<any>, describe) {
+    const start = now();
+    const result = await call().then(describe, outcomeOf);
+    this.add({ type: 'call', kind, ...details, start, end: now(), ...result });
+    return result.outcome;
+  }
+
+  private flush() {
+    if (this.lines) writeSync(this.file, this.lines);
+    this.lines = '';
+  }
+}
+
+const EXPECTED = { LOCK_TIMEOUT: 'busy', LOCK_LOST: 'lost', SOLD_OUT: 'sold-out' };
+
+export function outcomeOf(error) {
+  const outcome = error.code === 'REDIS_UNAVAILABLE' ? error.outcome : EXPECTED[error.code];
+  return outcome ? { outcome } : { outcome: 'error', message: String(error) };
+}

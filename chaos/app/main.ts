@@ -1,0 +1,56 @@
+// One app process of a chaos run. It takes locks, is limited and buys until it is told to stop.
+import 'reflect-metadata';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Module } from '@nestjs/common';
+import { NestFactory } from '@nestjs/core';
+import { Cluster } from 'ioredis';
+import { InterlockModule, LockService, RateLimitService, ScriptService } from 'nestjs-interlock';
+import { RedisGateway } from '../../lib/redis/gateway.js';
+import { dice, LEASE, now, TIMEOUT, WAIT } from '../terms.js';
+import { History } from './history.js';
+import { lockCallers } from './locking.js';
+import { tradeCallers } from './trading.js';
+
+const settings = JSON.parse(process.argv[2]);
+const { seeds, natMap, quorum } = settings;
+const redis = seeds ? new Cluster(seeds, { natMap, lazyConnect: true }) : settings.redis;
+const lock = { lease: LEASE, wait: WAIT, quorum };
+
+@Module({ imports: [InterlockModule.forRoot({ redis, lock, timeout: TIMEOUT })] })
+class AppModule {}
+
+const app = await NestFactory.createApplicationContext(AppModule, { logger: false });
+let [stopping, clingUntil] = [false, 0];
+process.on('disconnect', () => stopping || process.exit(1));
+process.on('message', ({ stop, clingMs }: any) => {
+  if (stop) stopping = true;
+  else clingUntil = now() + clingMs;
+});
+
+const context = {
+  settings,
+  locks: app.get(LockService),
+  limiter: app.get(RateLimitService),
+  scripts: app.get(ScriptService),
+  keys: app.get(RedisGateway).keys,
+  history: new History(settings.history, settings.worker),
+  random: dice(`${settings.seed}/${settings.worker}`),
+  clinging: () => now() < clingUntil,
+};
+
+/** It stops only after an answer to a call made once the faults were over, which shows recovery. */
+async function keepCalling(call) {
+  for (;;) {
+    const last = stopping;
+    const answered = !['unknown', 'not-run'].includes(await call());
+    if (last && answered) return;
+    await sleep(answered ? context.random.below(6) : 30);
+  }
+}
+
+process.send('ready');
+const callers: any[] = [...lockCallers(context), ...tradeCallers(context)];
+const loops = callers.flatMap(([count, call]) => Array.from({ length: count }, () => call));
+await Promise.all(loops.map(keepCalling));
+await app.close();
+process.disconnect();

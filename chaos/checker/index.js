@@ -1,0 +1,22 @@
+import { checkCalls } from './calls.js';
+import { groupBy, History } from './history.js';
+import { checkLimits } from './limits.js';
+import { checkLocks } from './locks.js';
+import { checkSales } from './sales.js';
+
+const countBy = (list, keyOf) =>
+  Object.fromEntries(Array.from(groupBy(list, keyOf), ([key, { length }]) => [key, length]));
+
+/** Judges the records of one scenario. Taking and releasing a lock count as one operation. */
+export function check(records) {
+  const history = new History(records);
+  for (const rules of [checkLocks, checkLimits, checkSales, checkCalls]) rules(history);
+  const calls = history.all('call').filter(({ kind }) => kind !== 'release');
+  return {
+    operations: calls.length,
+    outcomes: countBy(calls, ({ kind, outcome }) => `${kind} ${outcome}`),
+    faults: countBy(history.all('fault'), ({ name }) => name),
+    excused: history.excused,
+    violations: history.violations,
+  };
+}

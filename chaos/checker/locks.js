@@ -1,0 +1,68 @@
+import { LEASE } from '../terms.js';
+import { groupBy } from './history.js';
+
+/** What a process may take, once its event loop runs again, to get to its timers. */
+const WAKING_MS = 50;
+
+/** Each hold has `start` (asked for), `from` (granted) and `to` (ended, signalled or killed). */
+function holdsOf(history) {
+  const idOf = ({ worker, id }) => `${worker}/${id}`;
+  const ends = new Map(history.all('unhold').map((end) => [idOf(end), end.to]));
+  const deaths = new Map(history.all('killed').map(({ worker, at }) => [worker, at]));
+  const endOf = (hold) => ends.get(idOf(hold)) ?? deaths.get(hold.worker) ?? Infinity;
+  return history.all('hold').map((hold) => ({ ...hold, to: endOf(hold) }));
+}
+
+/** Why `older` may still have believed in its lock when `newer` got it, if there is a reason. */
+function excuseFor(history, older, newer) {
+  const stalled = (from) => history.stalledMs(older.worker, from, older.to);
+  const couldExpire = newer.from >= older.start + LEASE;
+  const asleep = stalled(newer.from) > Math.max(0, older.to - newer.from - WAKING_MS);
+  if (couldExpire && asleep) return 'overlap with a paused holder';
+
+  const write = { ...older, end: older.to, replicas: older.replicas ?? 'auto' };
+  const explains = ({ from, to }) => newer.from >= from && older.to - stalled(to) <= to + LEASE;
+  // In a split, the newer grant may be the one that the old primary made and then lost.
+  const rival = { ...newer, end: newer.from, replicas: newer.replicas ?? 'auto' };
+  const splits = history.lossesOf(rival).filter(({ kind }) => kind === 'split');
+  if (history.lossesOf(write).some(explains) || splits.length > 0) return 'overlap after lost data';
+}
+
+function conflicts(others, hold) {
+  if (!hold.permits) return others.some(({ mode }) => mode !== 'read' || hold.mode !== 'read');
+  return others.reduce((sum, { weight }) => sum + weight, hold.weight) > hold.permits;
+}
+
+/** In the order of their fences, each holder must find the earlier ones gone, or room beside them. */
+function checkExclusion(history, holds) {
+  let live = [];
+  for (const hold of holds) {
+    live = live.filter(({ to }) => to > hold.from);
+    if (conflicts(live, hold)) {
+      const excuses = live.map((older) => excuseFor(history, older, hold));
+      const rivals = live.filter((_, i) => !excuses[i]);
+      const rule = rivals.some(({ from }) => from < hold.to) ? 'two holders' : 'falling fence';
+      if (conflicts(rivals, hold)) history.violate(rule, [...rivals, hold]);
+      else history.excuse(excuses.find(Boolean));
+    }
+    live.push(hold);
+  }
+}
+
+/** Nothing excuses a fence that repeats, or that is below one granted before its call began. */
+function checkFences(history, holds) {
+  let latest;
+  for (const [i, hold] of holds.entries()) {
+    if (hold.fence === holds[i - 1]?.fence) history.violate('repeated fence', [holds[i - 1], hold]);
+    if (latest?.start > hold.from) history.violate('falling fence', [hold, latest]);
+    if (!latest || hold.start > latest.start) latest = hold;
+  }
+}
+
+export function checkLocks(history) {
+  for (const holds of groupBy(holdsOf(history), ({ key }) => key).values()) {
+    holds.sort((a, b) => a.fence - b.fence);
+    checkFences(history, holds);
+    checkExclusion(history, holds);
+  }
+}

@@ -1,0 +1,30 @@
+// What the app processes, the faults and the checker agree on. Times are in milliseconds.
+import { createHash } from 'node:crypto';
+
+export const TIMEOUT = 500;
+export const LEASE = 600;
+export const WAIT = 300;
+export const PERMITS = 3;
+export const LIMIT = { name: 'chaos', limit: 20, window: 500 };
+export const STOCK = 50;
+/** The hash tags of the sales. Each opens a new sale four times a second. */
+export const SHOPS = ['north', 'east', 'south', 'west'];
+
+/** The machine's monotonic clock, which all its processes share. */
+export const now = () => Number(process.hrtime.bigint() / 1000n) / 1000;
+
+/** Random choices that follow from the seed. */
+export function dice(seed) {
+  let rolls = 0;
+  const roll = () => createHash('sha1').update(`${seed}/${rolls++}`).digest().readUInt32BE();
+  const below = (limit) => roll() % limit;
+  return {
+    below,
+    pick: (list) => list[below(list.length)],
+    shuffle: (list) =>
+      list
+        .map((item) => [roll(), item])
+        .sort(([a], [b]) => a - b)
+        .map(([, item]) => item),
+  };
+}
