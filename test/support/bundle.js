@@ -16,6 +16,7 @@ export async function bundle(entry, plugins = []) {
     outfile,
     bundle: true,
     packages: 'external',
+    alias: { ioredis: process.env.IOREDIS ?? 'ioredis' },
     platform: 'node',
     format: 'esm',
     target: 'node20',

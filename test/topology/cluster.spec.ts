@@ -1,8 +1,10 @@
-import { ConfigurationError } from 'nestjs-interlock';
+import { Cluster as Cluster5 } from 'ioredis5';
+import { ConfigurationError, CrossSlotError, defineScript, ScriptService } from 'nestjs-interlock';
 import { queueLength } from '../lock/support.js';
 import { callsOf, startProxy } from '../support/servers.js';
 import { startCluster } from '../support/topologies.js';
 import { failureOf, until } from '../support/waiting.js';
+import { useEverything } from './features.js';
 import { appOn, clusterClient, running, takeTurns } from './support.js';
 
 let cluster;
@@ -15,6 +17,44 @@ const onCluster = (options = {}, clientOptions = {}) =>
   appOn(clusterClient(cluster, clientOptions), options);
 const lockKeys = (client) => client.keys('*}:lock:*');
 const names = Array.from({ length: 60 }, (_, i) => `k:${i}`);
+
+test.each([
+  ['no keyPrefix', {}],
+  ['a keyPrefix', { keyPrefix: 'tenant:' }],
+  ['a keyPrefix with a hash tag', { redisOptions: { keyPrefix: '{tenant}:' } }],
+])('every feature works, with %s', async (name, options) => {
+  await useEverything((await onCluster({}, options)).app, cluster.servers[0]);
+  const sizes = await Promise.all(cluster.servers.map(({ client }) => client.dbsize()));
+  expect(sizes.filter((size) => size > 0)).toHaveLength(name.endsWith('tag') ? 1 : 3);
+});
+
+test('every feature works with an ioredis 5 instance', async () => {
+  const { app } = await appOn(new Cluster5(cluster.nodes, { lazyConnect: true }));
+  await useEverything(app, cluster.servers[0]);
+});
+
+test('a script whose keys span slots gets a clear error', async () => {
+  const scripts = (await onCluster()).app.get(ScriptService);
+  const script = defineScript({ name: 'pair', lua: 'return 1' });
+  const error = await failureOf(scripts.run(script, { keys: ['a', 'b'] }));
+  expect(error).toBeInstanceOf(CrossSlotError);
+  expect(error.message).toMatch(/pair.*hash tag/s);
+});
+
+test('a script is not stopped halfway by a slot that is moving', async () => {
+  const { app, keys } = await onCluster();
+  const lua =
+    "local old = redis.call('GETDEL', KEYS[1]) redis.call('SET', KEYS[1], ARGV[1]) return old";
+  const script = defineScript({ name: 'swap', lua });
+  const swap = (value) => app.get(ScriptService).run(script, { keys: ['k'], args: [value] });
+  await swap('first');
+  const move = await cluster.beginMove(keys.slotOf('k'));
+  await move.source.client.config('RESETSTAT');
+  const second = swap('second').catch((error) => error);
+  await until(async () => /errorstat_/.test(await move.source.client.info('errorstats')));
+  await move.finish();
+  expect([await second, await swap('third')]).toEqual(['first', 'second']);
+});
 
 test('withLocks works across slots, and the locks are spread over the nodes', async () => {
   const [{ locks }, { locks: rival }] = [await onCluster(), await onCluster()];
