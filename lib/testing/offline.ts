@@ -3,6 +3,7 @@ import type { Command } from 'ioredis';
 import { ConfigurationError } from '../errors.js';
 import { RedisGateway } from '../redis/gateway.js';
 import type { Link } from '../redis/link.js';
+import { TransactionService } from '../transaction/transaction.service.js';
 
 /** The error for something that only a server can do. Pretending would let a wrong test pass. */
 export function needsRedis(what: string, fix: string): ConfigurationError {
@@ -39,4 +40,20 @@ export class OfflineGateway extends RedisGateway {
   }
 
   override async ping(): Promise<void> {}
+}
+
+function refuseTransaction(method: string): Promise<never> {
+  const fix = 'Mock that method, or use overrideProvider(TransactionService)';
+  return Promise.reject(needsRedis(`TransactionService.${method} was called`, fix));
+}
+
+/** A transaction is the user's own commands, which only a server can answer. */
+export class OfflineTransactions extends TransactionService {
+  override watch(): Promise<never> {
+    return refuseTransaction('watch');
+  }
+
+  override multi(): Promise<never> {
+    return refuseTransaction('multi');
+  }
 }

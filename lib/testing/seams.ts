@@ -9,11 +9,12 @@ import { RedisGateway } from '../redis/gateway.js';
 import { ScriptRunner } from '../script/script-runner.js';
 import { scriptSettings } from '../script/script.options.js';
 import { INTERLOCK_OPTIONS, REDIS_CLIENT } from '../tokens.js';
+import { TransactionService } from '../transaction/transaction.service.js';
 import { BackgroundAlarms } from './background-alarms.js';
 import { LimitTester } from './limit.tester.js';
 import { LockTester } from './lock.tester.js';
 import { MemoryLockStore } from './memory-lock.store.js';
-import { offlineClient, OfflineGateway } from './offline.js';
+import { offlineClient, OfflineGateway, OfflineTransactions } from './offline.js';
 import { ScriptTester } from './script.tester.js';
 
 function createGateway(options: InterlockOptions, events: InterlockEvents): RedisGateway {
@@ -45,4 +46,5 @@ export const seams: Provider[] = [
   LimitTester,
   { provide: ScriptRunner, useFactory: createRunner, inject: [INTERLOCK_OPTIONS, ScriptTester] },
   ScriptTester,
+  { provide: TransactionService, useClass: OfflineTransactions },
 ];

@@ -1,7 +1,9 @@
 import { jest } from '@jest/globals';
 import { Injectable, Scope } from '@nestjs/common';
 import { Test } from '@nestjs/testing';
-import { Locked, REDIS_CLIENT } from 'nestjs-interlock';
+import { HealthCheckService, TerminusModule } from '@nestjs/terminus';
+import { Locked, REDIS_CLIENT, TransactionService } from 'nestjs-interlock';
+import { InterlockHealthIndicator } from 'nestjs-interlock/terminus';
 import { InterlockTester, InterlockTestingModule } from 'nestjs-interlock/testing';
 import { startProcess } from '../support/processes.js';
 import { sleep } from '../support/waiting.js';
@@ -66,6 +68,20 @@ test('the injected client refuses commands until they are mocked', async () => {
   }
   jest.spyOn(redis, 'get').mockResolvedValue('1');
   expect(await redis.get('a')).toBe('1');
+});
+
+test('a transaction is an error that names the fix', async () => {
+  const transactions = (await compile()).module.get(TransactionService);
+  const fix = 'overrideProvider(TransactionService)';
+  await expect(transactions.watch(['a'], () => {})).rejects.toThrow(fix);
+  await expect(transactions.multi((tx) => tx.incr('a'))).rejects.toThrow(fix);
+});
+
+test('the health indicator is up', async () => {
+  const imports = [InterlockTestingModule.forRoot(), TerminusModule];
+  const { module } = await compile({ imports, providers: [InterlockHealthIndicator] });
+  const ping = () => module.get(InterlockHealthIndicator).pingCheck('redis');
+  expect((await module.get(HealthCheckService).check([ping])).status).toBe('ok');
 });
 
 test('a test that leaves a lock held and never closes opens no socket, and ends', async () => {
