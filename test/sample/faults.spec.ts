@@ -17,16 +17,16 @@ test('an instance is killed in mid-sale: the stock adds up and no order is doubl
   await survivor.open('crash', { stock: 500, perBuyer: 10 });
 
   const retried = [];
-  const buy = (i) => {
+  const buy = async (i) => {
     const attempt = (app) => app.buy('crash', `b${i}`, { key: 'k', quantity: 1 + (i % 2) });
-    return attempt(i % 4 < 2 ? victim : survivor).catch(() => {
-      retried.push(`b${i}`);
-      return attempt(survivor);
-    });
+    const answer = await attempt(i % 4 < 2 ? victim : survivor).catch(() => undefined);
+    if (answer?.status < 500) return answer;
+    retried.push(`b${i}`);
+    return attempt(survivor);
   };
   const early = await times(100, buy);
   // Replies now come late, so the victim dies with orders in Redis that no client has heard of.
-  proxy.delayReplies(300);
+  proxy.delayReplies(700);
   const middle = times(100, (i) => buy(100 + i));
   const unheard = await until(async () => {
     const ids = (await ordersIn(redis, 'crash')).map(({ buyer }) => Number(buyer.slice(1)));
