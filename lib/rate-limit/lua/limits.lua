@@ -30,8 +30,8 @@ local function readTerm(fields)
     patience = fields[8],
   }
   if action == REFUND then
-    -- When the charge was made, and how much was in use just after it.
-    term.time, term.level = fields[9], fields[10]
+    -- When the charge was made.
+    term.time = fields[9]
   end
   return term
 end

@@ -38,13 +38,11 @@ export class LimitOperation implements Operation {
   }
 }
 
-function termOf(action: Action, { policy, cost, waitMs, stamp, remaining }: Check): string {
+function termOf(action: Action, { policy, cost, waitMs, stamp }: Check): string {
   const { algorithm, windowMs, limit, capacity, blockMs } = policy;
   const kind = `${ACTIONS.indexOf(action) + 1},${ALGORITHMS.indexOf(algorithm) + 1}`;
   const rest =
-    action === 'refund'
-      ? `0,${stamp},${capacity - remaining}`
-      : Math.floor(Math.min(waitMs, MAX_WAIT_MS) * 1000);
+    action === 'refund' ? `0,${stamp}` : Math.floor(Math.min(waitMs, MAX_WAIT_MS) * 1000);
   return `[${kind},${windowMs},${limit},${capacity},${cost},${blockMs},${rest}]`;
 }
 
