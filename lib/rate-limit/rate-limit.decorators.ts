@@ -23,7 +23,7 @@ function layerFor(method: Declarations, isFirst: boolean): Layer<Gatekeeper> {
     idle: () => !isFirst || rules().every(({ stage }) => stage !== 'method'),
     prepare: () => {
       rules();
-      return (gatekeeper, call, next) => gatekeeper.call(method, call.args, next);
+      return (gatekeeper, call, next) => gatekeeper.call(method, call, next);
     },
   };
 }

@@ -97,3 +97,13 @@ test('an isFailure that throws is logged, and the call stays counted', async () 
   expect(await statuses(3)).toEqual([200, 200, 429]);
   expect(logger.lines).toContainEqual(expect.stringMatching(/^error: .*Routes.get.*isFailure/));
 });
+
+test('a shared count keeps a call that any of its limits counts', async () => {
+  @Controller()
+  @RateLimited({ ...failures, name: 'shared' })
+  class Routes {
+    @Get() @RateLimited({ ...base, name: 'shared' }) get() {}
+  }
+  const { statuses } = await serve(server, { controllers: [Routes] });
+  expect(await statuses(3)).toEqual([200, 200, 429]);
+});

@@ -1,6 +1,6 @@
 import { Controller, Get, Injectable, Scope } from '@nestjs/common';
-import { RateLimited, RateLimitedError, SkipRateLimit } from 'nestjs-interlock';
-import { firstValueFrom, Observable, of } from 'rxjs';
+import { RateLimited, RateLimitedError, RateLimitService, SkipRateLimit } from 'nestjs-interlock';
+import { firstValueFrom, Observable, of, timeout } from 'rxjs';
 import { startApp } from '../support/app.js';
 import { sharedRedis } from './support.js';
 
@@ -162,4 +162,23 @@ describe('the boot fails', () => {
       await expect(boot({}, { rateLimit })).rejects.toThrow(Object.keys(rateLimit)[0]);
     }
   });
+});
+
+test('a caller that unsubscribes while it waits leaves the line', async () => {
+  @Injectable()
+  class Vendor {
+    @RateLimited({ name: 'vendor', limit: 1, window: '1h', wait: Infinity })
+    call(): Observable<number> {
+      return of(1);
+    }
+  }
+  const app = await boot({ providers: [Vendor] });
+  const [vendor, limiter] = [app.get(Vendor), app.get(RateLimitService)];
+  const policy = { name: 'vendor', limit: 1, window: '1h' };
+  await firstValueFrom(vendor.call());
+  const gone = vendor.call().subscribe();
+  await limiter.peek(policy, 'other');
+  gone.unsubscribe();
+  await server.client.flushall();
+  expect(await firstValueFrom(vendor.call().pipe(timeout(5000)))).toBe(1);
 });

@@ -20,7 +20,7 @@ export const ENTRY = Symbol('rate limit entry');
 export type Entered = ExecutionContext & { [ENTRY]?: Entry | null };
 
 const followed = new WeakMap<object, Entry>();
-const running = new AsyncLocalStorage<{ method: Declarations | undefined; visit: Visit }>();
+const running = new AsyncLocalStorage<{ method: Declarations; visit: Visit }>();
 
 /** Interceptors get another context than guards, but the same HTTP request or the same arguments. */
 const tokenOf = (context: ExecutionContext): object =>
@@ -30,12 +30,10 @@ export function follow(context: ExecutionContext, entry: Entry): void {
   followed.set(tokenOf(context), entry);
 }
 
-/** The visit of the request for which Nest is calling this method, if any. It is given out once. */
+/** The visit of the request for which Nest is calling this method, if it is free. */
 export function claimVisit(method: Declarations): Visit | undefined {
   const current = running.getStore();
-  if (current?.method !== method) return undefined;
-  current.method = undefined;
-  return current.visit;
+  return current?.method === method && current.visit.claim() ? current.visit : undefined;
 }
 
 export function noModuleError(context: ExecutionContext): ConfigurationError {

@@ -1,6 +1,7 @@
 import { Inject, Injectable } from '@nestjs/common';
 import type { ExecutionContext } from '@nestjs/common';
 import { HttpAdapterHost } from '@nestjs/core';
+import type { Call } from '../../nest/layer.js';
 import { Limiter } from '../limiter.js';
 import type { RateLimitHeaders } from '../rate-limit.options.js';
 import { RateLimitSettings } from '../settings.js';
@@ -37,11 +38,11 @@ export class Gatekeeper implements Venue {
   }
 
   /** Runs a method under the limits on its call. */
-  async call(method: Declarations, args: unknown[], run: () => Promise<unknown>): Promise<unknown> {
+  async call(method: Declarations, call: Call, run: () => Promise<unknown>): Promise<unknown> {
     const rules = this.book.rulesOf(method).filter(({ stage }) => stage === 'method');
     const ofRequest = claimVisit(method);
     const visit = ofRequest ?? new Visit(this);
-    await visit.pass(rules, args);
+    await visit.pass(rules, call);
     if (ofRequest || rules.every(({ count }) => count === 'all')) return run();
     try {
       const result = await run();

@@ -4,6 +4,7 @@ import type { ExecutionContext } from '@nestjs/common';
 import type { HttpAdapterHost } from '@nestjs/core';
 import { clientAddress } from '../../nest/client-address.js';
 import { requestOf, responseOf } from '../../nest/handlers.js';
+import type { Call } from '../../nest/layer.js';
 import { tightest } from '../decision.js';
 import { ipSubject } from '../ip-subject.js';
 import type { Limiter } from '../limiter.js';
@@ -39,48 +40,75 @@ const NONE: readonly never[] = [];
 const logger = new Logger('Interlock');
 // A refund that fails can only make the limit deny too much, and an outage is logged elsewhere.
 const ignore = () => {};
+const sameCount = (a: RuleCheck, b: RuleCheck) =>
+  a.policy.stem === b.policy.stem && a.subject === b.subject;
+
+/** Whether a limit counts this outcome. */
+async function counts(rule: Rule, outcome: RateLimitOutcome, failed: boolean): Promise<boolean> {
+  const { count, isFailure, where } = rule;
+  if (count === 'all') return true;
+  try {
+    return (isFailure ? Boolean(await isFailure(outcome)) : failed) === (count === 'failures');
+  } catch (error) {
+    logger.error(`${where}: "isFailure" threw, so the call stays counted.`, error);
+    return true;
+  }
+}
 
 /** One request, or one call of a method, on its way through the stages of its limits. */
 export class Visit {
   private met: readonly RuleCheck[] = NONE;
+  /** What a denial has refunded. If an interceptor retries the handler, it is due again. */
+  private owed: readonly RuleCheck[] = NONE;
   private listening = false;
+  private claimed = false;
 
   constructor(
     private readonly venue: Venue,
     private readonly context?: ExecutionContext,
   ) {}
 
-  /** Decides one stage, and throws if it denies. Without `args`, functions get the request. */
-  pass(rules: readonly Rule[], args?: readonly unknown[]): true | Promise<true> {
-    return this.prepare(rules, 0, [], args);
+  /** Decides one stage, and throws if it denies. Without a `call`, functions get the request. */
+  pass(rules: readonly Rule[], call?: Call): true | Promise<true> {
+    const checks: RuleCheck[] = [];
+    for (const { rule, policy, subject, cost } of this.owed) {
+      checks.push(new RuleCheck(rule, policy, subject, cost));
+    }
+    return this.prepare(rules, 0, checks, call);
+  }
+
+  /** A request's visit covers one run of its method. Any further run is a call of its own. */
+  claim(): boolean {
+    return !this.claimed && (this.claimed = true);
   }
 
   /** Tells how the handler or method ended. On HTTP only the status that is sent counts. */
   ended(outcome: RateLimitOutcome, failed: boolean): void {
-    if (this.listening) return;
-    for (const check of this.met) void this.settle(check, outcome, failed);
+    if (!this.listening) void this.settle(outcome, failed);
   }
 
   private prepare(
     rules: readonly Rule[],
     from: number,
     checks: RuleCheck[],
-    args: readonly unknown[] | undefined,
+    call: Call | undefined,
   ): true | Promise<true> {
     const { context } = this;
+    let args = call?.args;
     for (let i = from; i < rules.length; i++) {
       const rule = rules[i]!;
       if (rule.computed && context) args ??= [requestOf(context), context];
       const check = rule.prepare(args ?? NONE, rule.keyed ? EVERYONE : this.client());
       if (check instanceof Promise) {
-        return check.then((late) => this.prepare(rules, i + 1, this.add(checks, late), args));
+        return check.then((late) => this.prepare(rules, i + 1, this.add(checks, late), call));
       }
       this.add(checks, check);
     }
     if (checks.length === 0) return true;
     const { limiter } = this.venue;
     const conclude = () => this.conclude(checks);
-    if (checks.some(({ waitMs }) => waitMs > 0)) return limiter.take(checks).then(conclude);
+    if (checks.some(({ waitMs }) => waitMs > 0))
+      return limiter.take(checks, call?.unsubscribed).then(conclude);
     return limiter.consume(checks, conclude) as Promise<true>;
   }
 
@@ -95,7 +123,7 @@ export class Visit {
     const { rule, policy, subject, cost } = check;
     let paid = 0;
     for (const other of this.met.length > 0 ? [...this.met, ...checks] : checks) {
-      if (other.policy.stem === policy.stem && other.subject === subject) paid += other.cost;
+      if (sameCount(other, check)) paid += other.cost;
     }
     checks.push(paid > 0 ? new RuleCheck(rule, policy, subject, Math.max(0, cost - paid)) : check);
     return checks;
@@ -105,6 +133,7 @@ export class Visit {
     const earlier = this.met;
     this.met = earlier.length > 0 ? [...earlier, ...checks] : checks;
     if (!allFit(checks)) return this.deny(earlier);
+    this.owed = NONE;
     this.inform();
     if (checks.some(({ rule }) => rule.count !== 'all')) this.awaitStatus();
     return true;
@@ -116,6 +145,9 @@ export class Visit {
     for (const check of charged) check.remaining += check.cost;
     this.inform();
     const { policy, retryAfterMs } = tightest(this.met);
+    this.owed = [...this.owed, ...earlier];
+    this.met = NONE;
+    this.claimed = false;
     throw new RateLimitedError(policy.name, retryAfterMs);
   }
 
@@ -134,19 +166,16 @@ export class Visit {
       // HTTP/2 also finishes a response that was cut off.
       if (!response.headersSent) return;
       const status = response.statusCode;
-      for (const check of this.met) void this.settle(check, { status }, status >= 400);
+      void this.settle({ status }, status >= 400);
     });
   }
 
-  /** Refunds a limit that does not count this outcome. */
-  private async settle(check: RuleCheck, outcome: RateLimitOutcome, failed: boolean) {
-    const { count, isFailure, where } = check.rule;
-    if (count === 'all' || !check.chargedIn) return;
-    try {
-      const failure = isFailure ? Boolean(await isFailure(outcome)) : failed;
-      if (failure !== (count === 'failures')) this.venue.limiter.refund([check]).catch(ignore);
-    } catch (error) {
-      logger.error(`${where}: "isFailure" threw, so the call stays counted.`, error);
-    }
+  /** Refunds each count that none of its limits wants this outcome in. */
+  private async settle(outcome: RateLimitOutcome, failed: boolean): Promise<void> {
+    const { met } = this;
+    if (met.every(({ rule, chargedIn }) => rule.count === 'all' || !chargedIn)) return;
+    const kept = await Promise.all(met.map(({ rule }) => counts(rule, outcome, failed)));
+    const due = met.filter((check) => !met.some((other, i) => kept[i] && sameCount(other, check)));
+    await this.venue.limiter.refund(due).catch(ignore);
   }
 }
