@@ -4,6 +4,7 @@ import { APP_FILTER, ApplicationConfig, DiscoveryService, HttpAdapterHost } from
 import { classesOf, enhance, handles } from './app-classes.js';
 import { ErrorReporter } from './error-reporter.js';
 import { InterlockErrorFilter, noteGlobals } from './error.filter.js';
+import { EventStreamErrors, sendsEvents } from './event-stream-errors.js';
 import { maskGraphqlErrors } from './graphql-errors.js';
 
 /** Puts the error filter wherever Nest looks for one. Nest reads filters before any hook runs. */
@@ -30,6 +31,10 @@ export class ErrorBinder implements OnApplicationBootstrap {
     );
     const transports = scoped ? ['ws', 'rpc'] : ['ws', 'rpc', 'http'];
     for (const each of classes) if (handles(each, ...transports)) enhance(each, 'filter', filter);
+    const streams = new EventStreamErrors(reporter);
+    for (const each of classes) {
+      if (each.methods.some(sendsEvents)) enhance(each, 'interceptor', streams);
+    }
     if (classes.some((each) => handles(each, 'rpc'))) config.getGlobalGuards().unshift(noteGlobals);
   }
 
