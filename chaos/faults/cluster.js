@@ -1,9 +1,7 @@
 import calculateSlot from 'cluster-key-slot';
 import { inSync } from '../../test/support/topologies.js';
-import { sleep, until } from '../../test/support/waiting.js';
+import { sleep } from '../../test/support/waiting.js';
 import { now, SHOPS } from '../terms.js';
-
-const promoted = ({ client }) => until(async () => (await client.role())[0] === 'master', 30_000);
 
 /** Fails a primary over. `act` says when it could last take a write. Only its slots can lose any. */
 async function failOver({ stage: { group }, records }, random, kind, act) {
@@ -12,7 +10,7 @@ async function failOver({ stage: { group }, records }, random, kind, act) {
   const slots = shards.filter((one) => one.primary === primary).map(({ from, to }) => [from, to]);
   const from = now();
   await inSync(primary, 1);
-  const to = await act(primary, replicas[0]);
+  const to = await act(group, primary, replicas[0]);
   if (kind) records.push({ type: 'loss', kind, slots, from, to });
   await group.settled();
 }
@@ -26,28 +24,27 @@ async function reshard({ stage: { group } }, slot) {
 
 export const clusterFaults = {
   'kill a primary': (scenario, random) =>
-    failOver(scenario, random, 'crash', async (primary, replica) => {
+    failOver(scenario, random, 'crash', async (group, primary, replica) => {
       await primary.kill();
       const diedAt = now();
-      await promoted(replica);
+      await group.becomesPrimary(replica);
       await primary.start();
       return diedAt;
     }),
 
   'freeze a primary': (scenario, random) =>
-    failOver(scenario, random, 'split', async (primary, replica) => {
+    failOver(scenario, random, 'split', async (group, primary, replica) => {
       primary.freeze();
-      await promoted(replica);
+      await group.becomesPrimary(replica);
       primary.thaw();
-      await until(async () => (await primary.client.role())[0] !== 'master', 30_000);
+      await group.becomesPrimary(primary, false);
       return now();
     }),
 
   // Cluster pauses writes until the replica has them all, so this excuses nothing.
   'planned failover': (scenario, random) =>
-    failOver(scenario, random, undefined, async (_, replica) => {
-      await replica.client.cluster('FAILOVER');
-      await promoted(replica);
+    failOver(scenario, random, undefined, async (group, primary, replica) => {
+      await group.failOver(primary, replica);
     }),
 
   'move a slot of sales': (scenario, random) =>

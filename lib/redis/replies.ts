@@ -1,15 +1,15 @@
 /** Whether Redis itself sent this error, as opposed to the connection failing. */
 export const isReplyError = (error: Error): boolean => error.name === 'ReplyError';
 
+const BURIED_CODE = /^(?:ERR Error running script |@user_script: |=\[C\]: ).*?: -([A-Z]+) /;
+
 /**
  * The word that says what kind of error Redis sent. Redis 6.2 buries the word of a command that
  * failed inside a script.
  */
 export function errorCode(message: string): string {
   if (message.startsWith('ERR WAIT cannot be used with replica')) return 'READONLY';
-  return (
-    /^ERR Error running script .*?: -([A-Z]+) /.exec(message)?.[1] ?? message.split(' ', 1)[0]!
-  );
+  return BURIED_CODE.exec(message)?.[1] ?? message.split(' ', 1)[0]!;
 }
 
 /** Redis or a Sentinel refuses the credentials. ioredis quotes a Sentinel's words in its own. */

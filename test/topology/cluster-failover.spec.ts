@@ -19,13 +19,10 @@ describe('with replicas', () => {
     return { ...ours, rival: theirs.locks, primary, replica: replicas[0] };
   }
 
-  const promoted = ({ client }) => until(async () => (await client.role())[0] === 'master', 20_000);
-
   test('a planned failover under load fails no call', async () => {
-    const { locks, rival, replica } = await setUp('hot');
+    const { locks, rival, primary, replica } = await setUp('hot');
     let over = false;
-    await replica.client.cluster('FAILOVER');
-    const failing = promoted(replica).finally(() => (over = true));
+    const failing = cluster.failOver(primary, replica).finally(() => (over = true));
     while (!over) await takeTurns([locks, rival], 'hot', 2);
     await failing;
     await takeTurns([locks, rival], 'hot', 2);
@@ -43,7 +40,7 @@ describe('with replicas', () => {
       await queueLength(locks, fault, 1);
       await primary[fault]();
       const { ms } = await timed(lock.extend('30s'));
-      await promoted(replica);
+      await cluster.becomesPrimary(replica);
       expect(await lock.release()).toBe(true);
       expect((await waiter).fence).toBeGreaterThan(lock.fence);
       // It followed the failover, and did not sit out the timeout on the old primary.

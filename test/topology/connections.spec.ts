@@ -5,8 +5,8 @@ import { recordingLogger } from '../support/app.js';
 import { startProxy, startRedis } from '../support/servers.js';
 import { startReplicated, startSentinel, startTls } from '../support/topologies.js';
 import { failureOf } from '../support/waiting.js';
-import { hasFunctions, useEverything, useLimits, useLocks } from './features.js';
-import { appOn, running } from './support.js';
+import { useEverything, useLimits, useLocks } from './features.js';
+import { appOn, isRedis6, running } from './support.js';
 
 test('every feature works through Sentinel', async () => {
   const group = await running(startSentinel());
@@ -27,8 +27,11 @@ test('every key of every feature gets the keyPrefix once, in the chosen database
   const server = await startRedis([], { db: 3 });
   const { app } = await appOn({ port: server.port, db: 3, keyPrefix: 'tenant:' });
   await useEverything(app, server);
-  const names = [...(await server.client.keys('*')), ...(await server.client.pubsub('CHANNELS'))];
-  expect(names.filter((name) => !/^tenant:(interlock|shop):/.test(String(name)))).toEqual([]);
+  const names: any[] = [
+    ...(await server.client.keys('*')),
+    ...(await server.client.pubsub('CHANNELS')),
+  ];
+  expect(names.filter((name) => !/^tenant:(interlock|shop):/.test(name))).toEqual([]);
   expect((await server.client.info('keyspace')).match(/^db\d+/gm)).toEqual(['db3']);
 });
 
@@ -55,7 +58,7 @@ describe("the manual's ACL rule", () => {
 
   async function expectEnough(count, use) {
     const [primary] = (await running(startReplicated())).servers;
-    const usable = (await hasFunctions(primary)) ? 3 : 2;
+    const usable = (await isRedis6(primary)) ? 2 : 3;
     for (const rule of rules.slice(0, Math.min(count, usable))) {
       await primary.client.acl('SETUSER', ...rule);
     }

@@ -10,7 +10,7 @@ import {
 } from 'nestjs-interlock';
 import { queueLength } from '../lock/support.js';
 import { failureOf } from '../support/waiting.js';
-import { takeTurns } from './support.js';
+import { isRedis6, takeTurns } from './support.js';
 
 const spread = Array.from({ length: 12 }, (_, i) => i);
 
@@ -135,11 +135,8 @@ export async function useFunctions(app) {
   expect(await Promise.all(calls)).toEqual(spread.map(() => 2));
 }
 
-export const hasFunctions = async ({ client }) =>
-  !(await client.info()).includes('redis_version:6');
-
 /** Uses every feature that `server` has, and checks the results. */
 export async function useEverything(app, server) {
   await Promise.all([useLocks, useLimits, useScripts, useTransactions].map((use) => use(app)));
-  if (await hasFunctions(server)) await useFunctions(app);
+  if (!(await isRedis6(server))) await useFunctions(app);
 }

@@ -3,7 +3,7 @@ import { lockKeys } from '../lock/support.js';
 import { callsOf, startProxy, startRedis } from '../support/servers.js';
 import { inSync, startReplicated } from '../support/topologies.js';
 import { failureOf, until } from '../support/waiting.js';
-import { appOn, running, timed } from './support.js';
+import { appOn, isRedis6, running, timed } from './support.js';
 
 async function setUp(options = {}, replicas = 1) {
   const [primary, replica] = (await running(startReplicated({ replicas }))).servers;
@@ -136,6 +136,7 @@ test("'auto' sends no WAIT without a replica, and follows replicas that come and
   };
   expect(await waits()).toBe(false);
   await replica.client.replicaof(primary.host, primary.port);
+  await inSync(primary, 1);
   await until(waits);
   await replica.kill();
   await until(async () => !(await waits().catch(() => true)));
@@ -165,6 +166,10 @@ test('a primary that turns into a replica is an outage: after the timeout, at on
 
 test('min-replicas-to-write refuses a grant with a clear error', async () => {
   const server = await startRedis(['min-replicas-to-write 1']);
+  if (await isRedis6(server)) {
+    // It does not apply the setting to scripts, as the manual says.
+    return void (await (await appOn(server.url)).locks.acquire('k'));
+  }
   const error = await failureOf((await appOn(server.url)).locks.acquire('k'));
   expect(error).toMatchObject({ outcome: 'not-run', message: expect.stringMatching(/NOREPLICAS/) });
 });

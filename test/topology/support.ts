@@ -14,6 +14,8 @@ export async function running(starting): Promise<any> {
 export const clusterClient = ({ nodes }, options = {}) =>
   new Cluster(nodes, { lazyConnect: true, ...options });
 
+export const isRedis6 = async ({ client }) => (await client.info()).includes('redis_version:6');
+
 /** The services of a new app. */
 export async function appOn(redis, options = {}, metadata = {}) {
   const app = await startApp({ redis, ...options }, metadata);

@@ -58,6 +58,20 @@ class ClusterGroup extends Group {
     await (await this.beginMove(slot, target)).finish();
   }
 
+  /** Waits until `server` is a primary, or with `false` until it is not. */
+  async becomesPrimary({ client }, primary = true) {
+    await until(async () => ((await client.role())[0] === 'master') === primary, 30_000);
+  }
+
+  /** Has a primary and its replica swap roles, with no loss. */
+  async failOver(primary, replica) {
+    await replica.client.cluster('FAILOVER');
+    await this.becomesPrimary(replica);
+    await this.becomesPrimary(primary, false);
+    // Redis 6.2 would stay paused for ten seconds, and acknowledge nothing as a replica.
+    await primary.client.client('UNPAUSE');
+  }
+
   /** Waits until all nodes are up and agree, and every replica has caught up. */
   async settled() {
     const viewOf = async (server) => {
