@@ -3,13 +3,11 @@ import type { ChainableCommander, Command } from 'ioredis';
 import { ConfigurationError } from '../errors.js';
 
 /** Commands that would end the transaction early, or leave a mark on a connection that is shared. */
-const REFUSED = new Set([
-  ...['multi', 'exec', 'discard', 'watch', 'unwatch', 'select', 'auth', 'hello', 'reset', 'quit'],
-  ...['subscribe', 'psubscribe', 'ssubscribe', 'monitor'],
-]);
+const REFUSED =
+  /^(multi|exec|discard|(un)?watch|select|auth|hello|reset|quit|[ps]?subscribe|monitor)$/i;
 
 export function checkCommand({ name }: Command, where: string): void {
-  if (!REFUSED.has(name.toLowerCase())) return;
+  if (!REFUSED.test(name)) return;
   throw new ConfigurationError(
     `${where}: ${name.toUpperCase()} cannot be used in the callback. Queue commands on "tx": ` +
       'they are executed when the callback returns, and discarded if it throws.',

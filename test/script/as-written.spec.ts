@@ -46,6 +46,7 @@ test.each([
   `return { rawget(_G, 'serve') == nil, _G.KEYS[1], loadstring('return ARGV[1]')() }`,
   `local type, unpack, serve, body = 1, 2, 3, 4 table.remove(KEYS) return { type, #KEYS }`,
   `return [[return redis.call('X')]] .. "return redis.call('Y')"`,
+  `local f = redis.call do local function f() return 1, 2 end return { (function() return f() end)() } end`,
   `return coroutine.wrap(function() return redis.call('INCR', KEYS[1]) end)()`,
 ])('gives what EVAL gives, also from the receipt: %s', async (lua) => {
   const expected = comparable(await redis.eval(lua, 2, 'a', 'b', 'é', 2));

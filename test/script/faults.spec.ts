@@ -56,6 +56,10 @@ test('a full Redis refuses writes as unavailable, and still answers reads', asyn
   const error = await failureOf(scripts.run(count, { keys }));
   expect(error).toMatchObject({ outcome: 'not-run', message: expect.stringContaining('OOM') });
   expect(await run(`return redis.call('GET', 'n')`)).toBe('1');
+
+  const set = script(`redis.call('SET', KEYS[1], 1)`);
+  await Promise.all(['a', 'b', 'c'].map((key) => failureOf(scripts.run(set, { keys: [key] }))));
+  expect(await redis.exists('a', 'b', 'c')).toBe(0);
 });
 
 test('a runaway script makes Redis BUSY, clearly, and SCRIPT KILL ends it', async () => {

@@ -23,7 +23,11 @@ test('a script that cannot be loaded fails the boot, and says why', async () => 
   const file = luaFile('local a = 1\nif a then\n  return 1');
   const error = await boot(defineScript({ name: 'open', file }));
   expect(error).toBeInstanceOf(ScriptError);
-  expect(error).toMatchObject({ file, line: 3, reason: expect.stringContaining(`'if' at line 2`) });
+  expect(error).toMatchObject({
+    file,
+    line: 3,
+    reason: expect.stringMatching(/^'end' expected.*<eof>/),
+  });
 
   const inFile = (path) => defineScript({ name: 'a', file: path });
   expect((await boot(inFile(`${file}.missing`))).message).toMatch(/cannot read.*lua\.missing/);
@@ -89,7 +93,9 @@ test('a slow script is reported by name, and a slow network is not', async () =>
   await scripts.run(script('return 1'));
   expect(events).toEqual([{ name: 'spin', durationMs: expect.any(Number) }]);
   expect(scripts.list()[0]).toMatchObject({ slowRuns: 1, slowestMs: events[0].durationMs });
-  expect(logger.lines.filter((line) => /^warn: Script "spin" is slow/.test(line))).toHaveLength(1);
+  expect(
+    logger.lines.filter((line) => line.startsWith('warn: Script "spin" is slow')),
+  ).toHaveLength(1);
 });
 
 test.each([true, false])(

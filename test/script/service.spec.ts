@@ -4,6 +4,7 @@ import { defineScript, IdempotencyError, InterlockEvents, InvalidKeyError } from
 import { key, ScriptError, ScriptService } from 'nestjs-interlock';
 import { z } from 'zod';
 import { startApp } from '../support/app.js';
+import { callsOf } from '../support/servers.js';
 import { failureOf, until } from '../support/waiting.js';
 import { script, setUp } from './support.js';
 
@@ -56,6 +57,14 @@ test("keys get ioredis's keyPrefix, and no prefix of the package", async () => {
     'p:a',
     'p:b',
   ]);
+});
+
+test('a script that is defined anew for each call still shares batches', async () => {
+  const call = () => scripts.run(defineScript({ name: 'inline', lua: 'return 1' }));
+  await call();
+  await redis.config('RESETSTAT');
+  await Promise.all(Array.from({ length: 50 }, call));
+  expect(await callsOf(redis, 'evalsha', 'eval')).toBe(1);
 });
 
 test('bad input is refused, and names its cause', async () => {

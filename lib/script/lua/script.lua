@@ -12,12 +12,15 @@
 --@include ../../redis/lua/batch.lua
 --@include call/result.lua
 --@include call/sandbox.lua
---@include call/once.lua
 
 local keys, args, record, fingerprint, keepMs
 
 local function slice(list, from, count)
-  if count <= 1000 then
+  if count == 1 then
+    return { list[from] }
+  elseif count == 2 then
+    return { list[from], list[from + 1] }
+  elseif count <= 1000 then
     return { unpack(list, from, from + count - 1) }
   end
   local part = {}
@@ -29,7 +32,7 @@ end
 
 --- Gives the call's result, and whether that is a failure.
 local function attempt()
-  local result = record and recall(record, fingerprint)
+  local result = record and extras().recall(record, fingerprint)
   if result then
     return result
   end
@@ -41,13 +44,13 @@ local function attempt()
     result = resultOf(result, protocol)
   end
   if altered then
-    resetSession()
+    extras().resetSession()
   end
   if record then
-    remember(record, fingerprint, result, keepMs)
+    extras().remember(record, fingerprint, result, keepMs)
   end
   if trims then
-    finishTrims()
+    extras().finishTrims()
   end
   return result
 end
@@ -61,14 +64,14 @@ local function runCall()
     end
     trims = nil
     if altered then
-      resetSession()
+      extras().resetSession()
     end
     if top > 0 then
-      result[4] = rollBack()
+      result[4] = extras().rollBack(result[2])
     end
   end
   if parked then
-    dropParked()
+    extras().dropParked()
   end
   top, whole = 0, nil
   return result

@@ -14,13 +14,21 @@ export const lineCount = (source: string): number => source.trimEnd().split('\n'
 const TEXT = String.raw`(?:--)?\[(=*)\[[^]*?\]\1\]|--.*|"(?:\\[^]|[^"\\\n])*"|'(?:\\[^]|[^'\\\n])*'`;
 const CALL = String.raw`(?:redis|server)\.call`;
 
+/** The locals that stand for `redis.call` and, since they are only ever called, for nothing else. */
+function aliasesOfCall(source: string): string[] {
+  const found = source.matchAll(new RegExp(String.raw`\blocal\s+(\w+)\s*=\s*${CALL}\b`, 'g'));
+  return Array.from(found, ([, name]) => name!).filter((name) => {
+    const binding = String.raw`function\s+${name}\b|(?<![.\w])${name}\b(?!\s*\()`;
+    return source.match(new RegExp(binding, 'g'))?.length === 1;
+  });
+}
+
 /**
  * `redis.call` is a Lua function here, so `return redis.call(...)` would be a tail call, which takes
  * the script's line off the stack. `nil or` changes nothing else.
  */
 function withoutTailCalls(source: string): string {
-  const aliases = source.matchAll(new RegExp(String.raw`\b(\w+)\s*=\s*${CALL}\b(?!\s*\()`, 'g'));
-  const callee = [CALL, ...Array.from(aliases, (alias) => alias[1])].join('|');
+  const callee = [CALL, ...aliasesOfCall(source)].join('|');
   const tailCall = new RegExp(String.raw`${TEXT}|\breturn(?=\s+(?:${callee})\s*\()`, 'g');
   return source.replace(tailCall, (found) => (found === 'return' ? 'return nil or' : found));
 }

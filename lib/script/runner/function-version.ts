@@ -85,17 +85,17 @@ export class FunctionVersion implements Version {
     const { name, replicas } = this.script;
     const fcall = async ({ client }: Link): Promise<Outcome> => {
       const sentAt = performance.now();
-      try {
-        return {
-          reply: await client.callBuffer('fcall', [name, keys.length, ...keys, ...call.args]),
-        };
-      } catch (error) {
-        const { message } = error as Error;
-        if (!isReplyError(error as Error) || NOT_RUN.test(message)) throw error;
-        return { error: message };
-      } finally {
-        monitor.timed(call, performance.now() - sentAt, 1);
-      }
+      const outcome = await client
+        .callBuffer('fcall', [name, keys.length, ...keys, ...call.args])
+        .then(
+          (reply) => ({ reply }),
+          (error: Error) => {
+            if (!isReplyError(error) || NOT_RUN.test(error.message)) throw error;
+            return { error: error.message };
+          },
+        );
+      monitor.timed(call, performance.now() - sentAt, 1);
+      return outcome;
     };
     const lane = replicas === 0 ? gateway.main : waitingLane;
     return useAcknowledged(lane, slot, replicas, fcall, (outcome) => 'reply' in outcome);

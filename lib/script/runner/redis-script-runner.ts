@@ -85,7 +85,8 @@ export class RedisScriptRunner implements ScriptRunner, OnApplicationBootstrap, 
   private entryOf(script: Script): ScriptEntry {
     let entry = this.entries.get(script);
     if (entry) return entry;
-    entry = new ScriptEntry(script, this.environment);
+    entry = this.latest.get(script.name);
+    if (!entry?.serves(script)) entry = new ScriptEntry(script, this.environment);
     this.entries.set(script, entry);
     this.latest.set(script.name, entry);
     if (script.file) this.withFiles.add(entry);
@@ -97,7 +98,7 @@ export class RedisScriptRunner implements ScriptRunner, OnApplicationBootstrap, 
     const { name } = entry.script;
     const owner = this.owners.get(name);
     if (!owner) this.owners.set(name, entry);
-    else if (!owner.sameAs(entry)) {
+    else if (!owner.hasTextOf(entry.script)) {
       throw new ConfigurationError(`Two different scripts are named "${name}". Rename one.`);
     }
   }

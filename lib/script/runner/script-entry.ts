@@ -16,9 +16,14 @@ export class ScriptEntry {
     this.version = this.versionOf(sourceOf(script));
   }
 
-  /** Whether the two are one script, defined twice. */
-  sameAs({ script }: ScriptEntry): boolean {
-    return script.file === this.script.file && script.lua === this.script.lua;
+  hasTextOf({ file, lua }: Script): boolean {
+    return file === this.script.file && lua === this.script.lua;
+  }
+
+  /** Whether it can run another definition of its name, such as one that is made for each call. */
+  serves(script: Script): boolean {
+    const settings = ['kind', 'rollback', 'replicas', 'binary'] as const;
+    return this.hasTextOf(script) && settings.every((name) => script[name] === this.script[name]);
   }
 
   /** Moves to another text, once Redis has accepted it. */

@@ -1,6 +1,6 @@
 import { RedisRefusedError } from '../../errors.js';
 import { lua } from '../../redis/program.js';
-import type { Lua, Program } from '../../redis/program.js';
+import type { Argument, Lua, Program } from '../../redis/program.js';
 import type { Script } from '../definition.js';
 import type { ScriptCall } from '../script-call.js';
 import { ScriptError } from '../script.errors.js';
@@ -18,7 +18,6 @@ export class ScriptVersion implements Version, Program<ScriptOperation>, Operati
   readonly sha: string;
   readonly lines: number;
   readonly binary = true;
-  readonly encode = encode;
 
   constructor(
     private readonly script: Script,
@@ -52,6 +51,14 @@ export class ScriptVersion implements Version, Program<ScriptOperation>, Operati
     const { gateway, waitingLane } = this.environment;
     const operation = new ScriptOperation(this, call, keys, gateway.keys, slot);
     (this.script.replicas === 0 ? gateway.main : waitingLane).submit(this, slot, operation);
+  }
+
+  encode(operations: readonly ScriptOperation[], keys: Argument[], args: Argument[], slot: number) {
+    encode(operations, keys, args);
+    // In a slot that is moving, Redis would stop the script, and its rollback, at the first key that
+    // it had deleted. With one key missing from the start, the batch waits for the move to end.
+    const space = this.environment.gateway.keys;
+    if (space.clustered) keys.push(space.absentKeyIn(slot));
   }
 
   reported(call: ScriptCall, [, , micros, calls, lines]: Report, sentAt: number): void {

@@ -1,5 +1,5 @@
--- Finds the handler of a command. All of this text runs for every batch, so there are no tables of
--- commands: a handler is made when a batch first needs it.
+-- Finds the handler of a write. Nothing in Lua outlives a batch, so there is no table of commands:
+-- a handler is made when a batch first needs it.
 
 --@include keys.lua
 --@include strings.lua
@@ -8,18 +8,6 @@
 --@include sets.lua
 --@include sorted-sets.lua
 --@include streams.lua
-
-local function isRead(command)
-  -- stylua: ignore
-  return among(command, ' SISMEMBER EXISTS HGET HMGET HGETALL HEXISTS MGET TIME TTL PTTL TYPE PUBLISH SPUBLISH ')
-    or among(command, ' SCARD SMEMBERS SMISMEMBER SRANDMEMBER SDIFF SINTER SINTERCARD SUNION SSCAN ')
-    or among(command, ' ZSCORE ZMSCORE ZCARD ZCOUNT ZLEXCOUNT ZRANK ZREVRANK ZRANDMEMBER ZSCAN ZDIFF ZINTER ZUNION ')
-    or among(command, ' ZRANGE ZRANGEBYSCORE ZRANGEBYLEX ZREVRANGE ZREVRANGEBYSCORE ZREVRANGEBYLEX ')
-    or among(command, ' LLEN LINDEX LRANGE LPOS HLEN HKEYS HVALS HSTRLEN HRANDFIELD HSCAN HTTL HPTTL ')
-    or among(command, ' XLEN XRANGE XREVRANGE XREAD XPENDING XINFO GEODIST GEOHASH GEOPOS GEOSEARCH ')
-    or among(command, ' STRLEN GETRANGE GETBIT BITCOUNT BITPOS PFCOUNT EXPIRETIME PEXPIRETIME ')
-    or among(command, ' KEYS SCAN DBSIZE RANDOMKEY DUMP OBJECT TOUCH PING ECHO INFO ')
-end
 
 --- Asks the server about a command that this script does not know.
 local function otherCommand(command)
@@ -57,14 +45,14 @@ end
 
 local function undoable(command)
   if READ_ONLY then
-    return (command == 'GET' or isRead(command)) and raw or otherCommand(command)
+    return otherCommand(command)
   end
   local initial = string.sub(command, 1, 1)
-  return initial == 'S' and setCommand(command)
-    or stringCommand(command)
-    or isRead(command) and raw
-    or initial == 'H' and hashCommand(command)
+  return initial == 'H' and hashCommand(command)
     or initial == 'X' and streamCommand(command)
+    or initial == 'Z' and sortedSetCommand(command)
+    or setCommand(command)
+    or stringCommand(command)
     or keyCommand(command)
     or listCommand(command)
     or sortedSetCommand(command)

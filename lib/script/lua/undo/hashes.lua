@@ -1,6 +1,6 @@
 -- Writes on hashes. From Redis 7.4 and Valkey 9 on, each field has an expiry of its own.
 
---@include log.lua
+--@include handlers.lua
 
 local function hashCommand(command)
   local fieldsExpire = VERSION >= 0x070400 or (redis.VALKEY_VERSION_NUM or 0) >= 0x090000

@@ -1,7 +1,7 @@
 -- Writes on lists. A side is 'L' or 'R'. No inverse here is harmless to repeat, so each is noted
 -- only after its command has succeeded.
 
---@include log.lua
+--@include handlers.lua
 
 --- Writes in the middle of a list. Undoing one walks as far into the list as the command did.
 local function middleWrite(command)

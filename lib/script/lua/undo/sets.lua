@@ -1,22 +1,14 @@
 -- Writes on sets.
 
---@include log.lua
+--@include handlers.lua
 
 local function setCommand(command)
   if command == 'SADD' or command == 'SREM' then
     local removes = command == 'SREM'
     local inverse, changesAt = removes and 'SADD' or 'SREM', removes and 1 or 0
     return function(name, key, ...)
-      local first, second = ...
       if removes then
         keepExpiry(key)
-      end
-      if second == nil then
-        local changed = raw(name, key, ...)
-        if changed == 1 then
-          note(inverse, key, first)
-        end
-        return changed
       end
       local members = { ... }
       for i, isMember in ipairs(read('SMISMEMBER', key, ...)) do

@@ -2,11 +2,9 @@
 --
 -- The trim that XADD asks for waits until the call has succeeded. If the script uses the stream
 -- again before that, it must see it trimmed: only then is the stream saved whole.
+-- `trims` has, for each stream, the arguments of the XTRIM that it is owed, and how many `times`.
 
 --@include whole-keys.lua
-
---- For each stream, the arguments of the XTRIM that it is owed, and how many `times`.
-local trims
 
 local function finishTrims(only)
   for key, trim in pairs(trims) do

@@ -1,26 +1,6 @@
--- Writes on strings, counters and bitmaps.
+-- Writes on strings and bitmaps.
 
 --@include whole-keys.lua
-
-local function counter(opposite)
-  local function takeBack(key, amount)
-    if amount == '-9223372036854775808' or amount == -2 ^ 63 then
-      -- The least 64-bit integer has no opposite. Either command, where it accepts it, adds it.
-      raw('INCRBY', key, '9223372036854775807')
-      raw('INCR', key)
-    else
-      raw(opposite, key, amount or 1)
-    end
-  end
-  return function(name, key, ...)
-    -- The reply cannot tell a counter that was 0 from one that was missing.
-    local existed = present[key] or read('EXISTS', key) == 1
-    local reply = raw(name, key, ...)
-    present[key] = true
-    note(existed and takeBack or 'DEL', key, existed and (...))
-    return reply
-  end
-end
 
 --- Writes to a part of a string save only that part, and its length.
 local function partialWrite(command)
@@ -67,19 +47,7 @@ local function partialWrite(command)
 end
 
 local function stringCommand(command)
-  if command == 'GET' then
-    return function(name, key, ...)
-      local value = raw(name, key, ...)
-      if value then
-        present[key] = true
-      end
-      return value
-    end
-  elseif command == 'DECR' or command == 'DECRBY' then
-    return counter('INCRBY')
-  elseif command == 'INCR' or command == 'INCRBY' then
-    return counter('DECRBY')
-  elseif command == 'SET' or command == 'SETNX' then
+  if command == 'SET' or command == 'SETNX' then
     return after(function(key, _, option, ...)
       local ifMissing = command == 'SETNX' or option and placeOf('NX', { option, ... }, 1)
       if not ifMissing or read('EXISTS', key) == 0 then

@@ -1,16 +1,17 @@
 -- Saves a whole key, for writes that replace it or have no cheap inverse.
 
---@include log.lua
+--@include handlers.lua
 
---- Keys that hold a value for the length of the call. They share the receipt's slot.
-local parked
 local mayRestore
+--- The call is in another database, or not replicated, where a spare key could not be cleaned up.
+local away = false
 
---- Moves or copies a key aside, to be renamed back on failure. False if Redis refuses.
+--- Moves or copies a key aside, to be renamed back on failure. False if Redis refuses. `parked`
+--- lists the spare keys, which share the receipt's slot and last only as long as the call.
 local function park(command, key)
   parked = parked or {}
   local spare = KEYS[1] .. ':undo:' .. #parked
-  local reply = not altered and redis.pcall(command, key, spare)
+  local reply = not away and redis.pcall(command, key, spare)
   if not reply or reply == 0 or type(reply) == 'table' and reply.err then
     return false
   end

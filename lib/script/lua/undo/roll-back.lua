@@ -1,0 +1,48 @@
+-- Replays the undo log.
+
+--- Undoes the call's writes. Gives Redis's message if some could not be undone.
+local function rollBack(reason)
+  -- A full Redis refuses writes until a script has made one. While it does there is nothing to undo,
+  -- and a needless DEL would let the rest of the batch write. The probe itself is a syntax error.
+  if string.find(reason, 'OOM', 1, true) then
+    if string.find(redis.pcall('SET', KEYS[1], '', 'NX', 'XX').err, 'OOM', 1, true) then
+      return nil
+    end
+  end
+  local problem
+  -- Expiries come last: one that has passed meanwhile removes its key, which no entry may revive.
+  local expiries = {}
+  local function try(action, ...)
+    local ok, raised = pcall(action, ...)
+    problem = problem or not ok and (type(raised) == 'table' and raised.err or raised) or nil
+  end
+  local function restoreExpiries()
+    for key, at in pairs(expiries) do
+      if at >= 0 then
+        try(raw, 'PEXPIREAT', key, string.format('%.0f', at))
+      elseif at == -1 then
+        try(raw, 'PERSIST', key)
+      end
+    end
+    expiries = {}
+  end
+  for at = top - 3, 1, -4 do
+    local action, key, a, b = log[at], log[at + 1], log[at + 2], log[at + 3]
+    if action == EXPIRY then
+      expiries[tostring(key)] = a
+    elseif action == SESSION then
+      restoreExpiries()
+      if key then
+        try(raw, 'SELECT', key)
+      end
+      redis.set_repl(a)
+    elseif type(action) == 'function' then
+      try(action, key, a, b)
+    else
+      try(raw, action, key, unpack({ a, b }, 1, b and 2 or a and 1 or 0))
+    end
+  end
+  restoreExpiries()
+  present = {}
+  return problem
+end
