@@ -42,8 +42,14 @@ export class Acquisition implements Waiter, Sleeper {
   ) {
     this.key = claim.key;
     this.token = runtime.tokens.next(claim.terms);
+    runtime.acquisitions.add(this);
     const { signal } = claim.terms;
     if (signal) this.stopListening = onAbort(signal, () => this.cancel(signal.reason));
+  }
+
+  /** Whether it has found the lock busy. */
+  get waiting(): boolean {
+    return this.ticket > 0 || this.attempts > 0;
   }
 
   ask(woken = false): void {
@@ -139,10 +145,7 @@ export class Acquisition implements Waiter, Sleeper {
   private beginWaiting(): boolean {
     const { runtime, claim } = this;
     if (runtime.draining && !claim.nested) this.cancel(new ShutdownError());
-    else {
-      runtime.waiters.add(this);
-      if (runtime.events.observed) runtime.events.emit('lock.waiting', labelOf(claim));
-    }
+    else if (runtime.events.observed) runtime.events.emit('lock.waiting', labelOf(claim));
     return !this.ended;
   }
 
@@ -180,11 +183,9 @@ export class Acquisition implements Waiter, Sleeper {
     if (this.ended) return false;
     this.ended = true;
     this.stopListening?.();
-    if (this.ticket || this.attempts) {
-      this.runtime.alarms.clear(this);
-      this.runtime.room.leave(this);
-      this.runtime.waiters.delete(this);
-    }
+    this.runtime.acquisitions.delete(this);
+    this.runtime.alarms.clear(this);
+    if (this.ticket) this.runtime.room.leave(this);
     return true;
   }
 }

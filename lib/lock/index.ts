@@ -1,6 +1,6 @@
 export { currentLock } from './chain.js';
 export type { Election, Leadership } from './election.js';
-export type { LockedOptions } from './lock.declaration.js';
+export type { LockedOptions, RequestLockedOptions } from './lock.declaration.js';
 export { LockLostError, LockTimeoutError } from './lock.errors.js';
 export { LockInterceptor } from './lock.interceptor.js';
 export type { Lock, LockInfo } from './lock.interface.js';

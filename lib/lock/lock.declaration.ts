@@ -10,20 +10,31 @@ import { LOCK_OPTIONS, termsOf } from './lock.options.js';
 import type { LockOptions, Terms } from './lock.options.js';
 import type { Locker } from './locker.js';
 
+/**
+ * What a call that is still busy after `wait` does: `'throw'` (the default), `'skip'` the method and
+ * give `undefined`, or give the result of a function, which gets what the key function gets.
+ */
+type OnBusy<F> = 'throw' | 'skip' | F;
+
 /** The options of `@Locked`. `A` is the method's parameter list. */
 export interface LockedOptions<A extends unknown[] = unknown[]> extends LockOptions {
   /** Gives the rest of the key from the method's arguments. */
   by?: (...args: A) => Key;
   /** Gives the rest of several keys. */
   byEach?: (...args: A) => readonly Key[];
-  /** Gives the rest of the key from the request, after the guards have run. */
-  byRequest?: RequestFunction<Key>;
-  /**
-   * What a call that is still busy after `wait` does: `'throw'` (the default), `'skip'` the method
-   * and give `undefined`, or give the result of a function, which gets what the key function gets.
-   */
-  onBusy?: 'throw' | 'skip' | ((...args: A) => unknown);
+  /** What a busy call does in place of throwing `LockTimeoutError`. */
+  onBusy?: OnBusy<(...args: A) => unknown>;
 }
+
+/** The options of `@Locked` for a key that comes from the request. */
+export interface RequestLockedOptions extends LockOptions {
+  /** Gives the rest of the key, after the guards have run. */
+  byRequest: RequestFunction<Key>;
+  /** What a busy request gets in place of a `LockTimeoutError`. */
+  onBusy?: OnBusy<RequestFunction<unknown>>;
+}
+
+export type AnyLockedOptions = LockedOptions & { byRequest?: RequestFunction<Key> };
 
 const KEY_FUNCTIONS = ['by', 'byEach', 'byRequest'] as const;
 const KNOWN = [...LOCK_OPTIONS, ...KEY_FUNCTIONS, 'onBusy'];
@@ -36,7 +47,7 @@ export class LockDeclaration {
 
   constructor(
     private readonly name: string,
-    private readonly options: LockedOptions,
+    private readonly options: AnyLockedOptions,
     private readonly where: string,
   ) {
     this.start = encodeKey(checkText(name, where, 'name'), where);

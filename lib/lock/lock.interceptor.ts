@@ -90,10 +90,10 @@ export class LockInterceptor implements NestInterceptor {
       return answer;
     } catch (error) {
       // An inner timeout is reported at once, while the handler goes on under the lock.
-      if (request.pending) subscriber.error(error);
+      if (request.runs.size > 0) subscriber.error(error);
       throw error;
     } finally {
-      await request.work?.catch(() => {});
+      while (request.runs.size > 0) await Promise.allSettled(request.runs);
       // An outer interceptor may retry.
       intercepted.delete(context);
     }

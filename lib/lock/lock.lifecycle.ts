@@ -1,10 +1,11 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { ShutdownError } from '../errors.js';
-import type { Held, LockRuntime } from './lock.runtime.js';
+import type { Claim } from './claim.js';
+import type { LockRuntime } from './lock.runtime.js';
 import type { LockedClasses } from './locked-classes.js';
 import type { Locker } from './locker.js';
 
-const POLL_MS = 5;
+const POLL_MS = 10;
 
 /** Starts an app's locks, and winds them down in step with Nest's shutdown hooks. */
 export class LockLifecycle {
@@ -29,33 +30,38 @@ export class LockLifecycle {
     runtime.draining = true;
     this.graceEndsAt = performance.now() + this.graceMs;
     for (const candidate of runtime.candidates) void candidate.stop();
-    for (const waiter of runtime.waiters) {
-      if (!waiter.claim.nested) waiter.cancel(new ShutdownError());
+    for (const asked of runtime.acquisitions) {
+      if (asked.waiting && !asked.claim.nested) asked.cancel(new ShutdownError());
     }
   }
 
   /** Holders finish here, while the app's databases and queues are still open. */
-  beforeApplicationShutdown(): Promise<void> {
-    return this.outlast([...this.runtime.holds]);
+  async beforeApplicationShutdown(): Promise<void> {
+    const now = performance.now();
+    const isEarlier = (claim: Claim) => claim.startedAt <= now;
+    await this.outlast(isEarlier);
+    this.cutShort(isEarlier);
   }
 
   /** Requests that were still being answered may have taken more locks since. */
   async onApplicationShutdown(): Promise<void> {
-    const { runtime } = this;
-    await this.outlast([...runtime.holds]);
-    runtime.closed = true;
-    for (const hold of runtime.holds) hold.lose('the application shut down');
-    for (const waiter of runtime.waiters) waiter.cancel(new ShutdownError());
-    runtime.alarms.clearAll();
+    const now = performance.now();
+    await this.outlast((claim) => claim.startedAt <= now);
+    this.runtime.closed = true;
+    this.cutShort(() => true);
+    this.runtime.alarms.clearAll();
   }
 
-  /** Waits for these holds until the grace ends, and then signals those that are left. */
-  private async outlast(holds: Held[]): Promise<void> {
-    let left = holds;
-    while (left.length > 0 && performance.now() < this.graceEndsAt) {
-      await sleep(POLL_MS);
-      left = left.filter((hold) => this.runtime.holds.has(hold));
-    }
-    for (const hold of left) hold.lose('the application shut down');
+  /** Waits, until the grace ends, for the chosen locks that are held or about to be. */
+  private async outlast(chosen: (claim: Claim) => boolean): Promise<void> {
+    const { holds, acquisitions } = this.runtime;
+    const busy = () => [...holds, ...acquisitions].some(({ claim }) => chosen(claim));
+    while (performance.now() < this.graceEndsAt && busy()) await sleep(POLL_MS);
+  }
+
+  private cutShort(chosen: (claim: Claim) => boolean): void {
+    const { holds, acquisitions } = this.runtime;
+    for (const hold of holds) if (chosen(hold.claim)) hold.lose('the application shut down');
+    for (const asked of acquisitions) if (chosen(asked.claim)) asked.cancel(new ShutdownError());
   }
 }

@@ -9,9 +9,17 @@ import { WaitingRoom } from './waiting-room.js';
 
 /** A lock that this app holds. */
 export interface Held {
+  readonly claim: Claim;
   /** Asks Redis whether it is still held. */
   verify(): void;
   lose(reason: string): void;
+}
+
+/** A lock that this app has asked for. */
+export interface Asked {
+  readonly claim: Claim;
+  readonly waiting: boolean;
+  cancel(reason: unknown): void;
 }
 
 const DISCARD_RETRY_MS = 100;
@@ -22,7 +30,7 @@ export class LockRuntime {
   readonly tokens = new Tokens();
   readonly room: WaitingRoom;
   readonly holds = new Set<Held>();
-  readonly waiters = new Set<{ readonly claim: Claim; cancel(reason: unknown): void }>();
+  readonly acquisitions = new Set<Asked>();
   readonly candidates = new Set<{ stop(): Promise<void> }>();
   /** Shutdown has begun: only those who hold a lock may wait for another. */
   draining = false;

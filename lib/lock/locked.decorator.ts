@@ -6,7 +6,7 @@ import { isHandler } from '../nest/handlers.js';
 import { RANK } from '../nest/layer.js';
 import type { AnyMethod, Layer, TypedMethodDecorator } from '../nest/layer.js';
 import { LockDeclaration } from './lock.declaration.js';
-import type { LockedOptions } from './lock.declaration.js';
+import type { AnyLockedOptions, LockedOptions, RequestLockedOptions } from './lock.declaration.js';
 import { LockInterceptor, REQUEST_LOCKS, requestLocksOf } from './lock.interceptor.js';
 import { Locker } from './locker.js';
 import { reportToRequestLock } from './request-lock.js';
@@ -65,6 +65,16 @@ function lockClass(type: Type, name: string, options: LockedOptions): void {
 }
 
 /**
+ * Runs a route, resolver or message handler under a lock whose key comes from the request.
+ *
+ * @example
+ * @Locked('cart', { byRequest: (request) => request.user.id })
+ */
+export function Locked(
+  name: string,
+  options: RequestLockedOptions,
+): ClassDecorator & MethodDecorator;
+/**
  * Runs a method under a distributed lock whose key starts with `name`. It works on any method that
  * is async or returns an Observable, and wraps all other method decorators whatever their order.
  * On a controller, resolver or gateway class, it locks each handler.
@@ -75,9 +85,10 @@ function lockClass(type: Type, name: string, options: LockedOptions): void {
  */
 export function Locked<M extends AnyMethod = AnyMethod>(
   name: string,
-  options: LockedOptions<Parameters<M>> = {},
-): ClassDecorator & TypedMethodDecorator<M> {
-  const given = options as LockedOptions;
+  options?: LockedOptions<Parameters<M>>,
+): ClassDecorator & TypedMethodDecorator<M>;
+export function Locked(name: string, options: object = {}): ClassDecorator & MethodDecorator {
+  const given = options as AnyLockedOptions;
   return (target: object, key?: string | symbol, descriptor?: PropertyDescriptor) => {
     if (key === undefined) return lockClass(target as Type, name, given);
     const where = `${target.constructor.name}.${String(key)}`;

@@ -9,9 +9,8 @@ import type { Frame } from './chain.js';
  * cannot tell from it whether the handler's promise is still pending or it has returned a stream.
  */
 export class RequestLock {
-  /** The handler's work, once it has begun. */
-  work: Promise<unknown> | undefined;
-  pending = false;
+  /** The runs of the handler that are under way. An inner interceptor may time out and retry. */
+  readonly runs = new Set<Promise<unknown>>();
   streaming = false;
   onStream: (() => void) | undefined;
 
@@ -30,7 +29,7 @@ const reporter: Layer<undefined> = {
     const request = requestLocks.getStore();
     // The request's handler may call other handlers, now or later.
     const handler = Reflect.get(site.prototype, site.key) as unknown;
-    if (!request || request.handler !== handler || request.pending) return next();
+    if (!request || request.handler !== handler) return next();
     for (const lock of request.locks) {
       // An inner interceptor may have timed out, and the lock been released, during the pipes.
       lock.assertHeld();
@@ -40,8 +39,9 @@ const reporter: Layer<undefined> = {
       request.streaming = true;
       request.onStream?.();
     });
-    request.pending = true;
-    return (request.work = next().finally(() => (request.pending = false)));
+    const run = next().finally(() => request.runs.delete(run));
+    request.runs.add(run);
+    return run;
   },
 };
 

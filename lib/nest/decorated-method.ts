@@ -1,23 +1,13 @@
 import { types } from 'node:util';
-import { Observable, observable } from 'rxjs';
+import { Observable } from 'rxjs';
 import { ConfigurationError } from '../errors.js';
-import { flatten, Invocation } from './invocation.js';
+import { Invocation } from './invocation.js';
 import type { Chain } from './invocation.js';
 import type { AnyMethod, Around, Layer, Site } from './layer.js';
 import { injectInto, propertyFor, unbound } from './services.js';
 import type { Host } from './services.js';
 
 const registry = new WeakMap<object, Map<string | symbol, DecoratedMethod>>();
-
-/** Lets a promise stand for an Observable too, where the method does not declare which it returns. */
-function alsoObservable(result: Promise<unknown>): Promise<unknown> {
-  const stream = flatten(result);
-  for (const name of ['subscribe', 'pipe', 'lift', 'forEach', 'toPromise', observable]) {
-    const method = Reflect.get(stream, name) as AnyMethod;
-    Reflect.defineProperty(result, name, { value: method.bind(stream) });
-  }
-  return result;
-}
 
 /** A method with the package's decorators on it. They share one wrapper, outside all others. */
 export class DecoratedMethod implements Site {
@@ -70,8 +60,8 @@ export class DecoratedMethod implements Site {
       this.idle ??= this.layers.every((layer) => layer.idle?.(this));
       if (this.idle || this.wrapper !== wrapper) return method.apply(self, args);
       if (this.returns === 'observable') return Invocation.observe(chain, self, args);
-      const result = new Invocation(chain, self, args, undefined).start();
-      return this.returns === 'promise' ? result : alsoObservable(result);
+      if (this.returns === 'unknown') return Invocation.either(chain, self, args);
+      return new Invocation(chain, self, args, undefined).start();
     };
     const wrapper = function (this: object, ...args: unknown[]) {
       return invoke(this, args);

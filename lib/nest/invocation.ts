@@ -1,7 +1,7 @@
 import { AsyncResource } from 'node:async_hooks';
-import { isObservable, Observable, Subscription } from 'rxjs';
+import { defer, isObservable, Observable, observable, Subscription } from 'rxjs';
 import type { Subscriber } from 'rxjs';
-import type { Call } from './layer.js';
+import type { AnyMethod, Call } from './layer.js';
 
 /** Runs the layers, and in their midst `call.run(method)`. */
 export type Chain = (call: Invocation) => Promise<unknown>;
@@ -28,12 +28,26 @@ export class Invocation implements Call {
 
   /** A cold Observable: each subscription is a call. */
   static observe(chain: Chain, self: object, args: unknown[]): Observable<unknown> {
-    return new Observable((subscriber) => {
+    return defer(() => {
       const controller = new AbortController();
       const result = new Invocation(chain, self, [...args], controller.signal).start();
-      flatten(result).subscribe(subscriber);
-      return () => controller.abort();
+      return flatten(result, controller);
     });
+  }
+
+  /** A promise that is an Observable too, for a method that does not declare which it returns. */
+  static either(chain: Chain, self: object, args: unknown[]): Promise<unknown> {
+    const controller = new AbortController();
+    const result = new Invocation(chain, self, [...args], controller.signal).start();
+    let subscriptions = 0;
+    const stream = defer(() =>
+      subscriptions++ === 0 ? flatten(result, controller) : Invocation.observe(chain, self, args),
+    );
+    for (const name of ['subscribe', 'pipe', 'lift', 'forEach', 'toPromise', observable]) {
+      const method = Reflect.get(stream, name) as AnyMethod;
+      Reflect.defineProperty(result, name, { value: method.bind(stream) });
+    }
+    return result;
   }
 
   /** Settles with the method's result, or early with an Observable in place of the method's. */
@@ -112,7 +126,7 @@ export class Invocation implements Call {
 }
 
 /** The values of the Observable that `result` gives, or else its one value, if any. */
-export function flatten(result: Promise<unknown>): Observable<unknown> {
+function flatten(result: Promise<unknown>, unsubscribed: AbortController): Observable<unknown> {
   return new Observable((subscriber) => {
     result.then(
       (value) => {
@@ -123,5 +137,6 @@ export function flatten(result: Promise<unknown>): Observable<unknown> {
       },
       (error) => subscriber.error(error),
     );
+    return () => unsubscribed.abort();
   });
 }

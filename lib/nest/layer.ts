@@ -19,7 +19,7 @@ export interface Site {
 /** One call of a decorated method, on its way in through the layers. */
 export interface Call {
   readonly args: unknown[];
-  /** Aborts when the caller unsubscribes. Only calls that give an Observable have one. */
+  /** Aborts when the caller unsubscribes. Calls that give only a promise have none. */
   readonly unsubscribed: AbortSignal | undefined;
   /** If the method returns an Observable, it is ended with an error when this signal aborts. */
   endStreamOn(source: { readonly signal: AbortSignal }): void;

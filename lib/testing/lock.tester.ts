@@ -86,9 +86,9 @@ export class LockTester {
   }
 
   private endWaits(): void {
-    for (const waiter of this.runtime.waiters) {
+    for (const waiter of this.runtime.acquisitions) {
       const { key, terms } = waiter.claim;
-      if (terms.wait === Infinity || !this.store.isBusy(key)) continue;
+      if (!waiter.waiting || terms.wait === Infinity || !this.store.isBusy(key)) continue;
       waiter.cancel(new LockTimeoutError(key, terms.wait));
     }
   }

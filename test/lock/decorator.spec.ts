@@ -225,6 +225,7 @@ describe('an Observable', () => {
 
     @Locked('k')
     inferred(source: Observable<any>) {
+      this.calls++;
       return source;
     }
 
@@ -272,15 +273,18 @@ describe('an Observable', () => {
     expect(fences[1]).toBeGreaterThan(fences[0]);
   });
 
-  test('that is unsubscribed while it waits leaves the queue, and never runs', async () => {
-    const feed = await instanceOf(Feed);
-    await t.rival.acquire('k');
-    const subscription = feed.declared(NEVER).subscribe();
-    await queueLength(t.rival, 'k', 1);
-    subscription.unsubscribe();
-    await queueLength(t.rival, 'k', 0);
-    expect(feed.calls).toBe(0);
-  });
+  test.each(['declared', 'inferred'])(
+    'with its type %s leaves the queue when it is unsubscribed',
+    async (method) => {
+      const feed = await instanceOf(Feed);
+      await t.rival.acquire('k');
+      const subscription = feed[method](NEVER).subscribe();
+      await queueLength(t.rival, 'k', 1);
+      subscription.unsubscribe();
+      await queueLength(t.rival, 'k', 0);
+      expect(feed.calls).toBe(0);
+    },
+  );
 
   test('ends with an error when the lock is lost', async () => {
     const failure = failureOf(lastValueFrom((await instanceOf(Feed)).declared(NEVER)));

@@ -10,7 +10,7 @@ import {
 } from '@nestjs/common';
 import { FastifyAdapter } from '@nestjs/platform-fastify';
 import { currentLock, Locked, LockInterceptor } from 'nestjs-interlock';
-import { concat, concatMap, NEVER, of, timeout } from 'rxjs';
+import { concat, concatMap, NEVER, of, retry, timeout } from 'rxjs';
 import { startHttpApp } from '../support/app.js';
 import { gate, sleep, until } from '../support/waiting.js';
 import { isHeld, queueLength, twoApps } from './support.js';
@@ -81,6 +81,13 @@ class Carts {
   @Locked('cart', byUser)
   innerTimeout() {
     return slowWork();
+  }
+
+  @Get('retried')
+  @Locked('cart', byUser)
+  @UseInterceptors({ intercept: (_context, next) => next.handle().pipe(timeout(100), retry(1)) })
+  retried() {
+    return ++started === 1 ? sleep(150) : finish;
   }
 
   @Get('commit')
@@ -203,6 +210,14 @@ describe.each(['Express', 'Fastify'])('on %s', (platform) => {
       await t.rival.acquire('cart:ann');
     },
   );
+
+  test('the lock covers a run that an inner interceptor retries', async () => {
+    expect((await get('cart/retried')).status).toBe(500);
+    await sleep(50);
+    expect([started, await isHeld(t.rival, 'cart:ann')]).toEqual([2, true]);
+    finish.open();
+    await t.rival.acquire('cart:ann');
+  });
 
   test('a request that times out in the queue leaves it', async () => {
     await t.rival.acquire('cart:ann');

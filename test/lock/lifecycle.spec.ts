@@ -20,6 +20,15 @@ describe('shutdown', () => {
     await expect(locks.acquire('other')).rejects.toThrow(ShutdownError);
   });
 
+  test('a lock that is still on its way gets the grace too', async () => {
+    const { app, locks } = await start({ shutdownGrace: '10s' });
+    let finished = false;
+    const work = locks.withLock('k', () => sleep(100).then(() => (finished = true)));
+    await app.close();
+    expect([finished, await isHeld(t.rival, 'k')]).toEqual([true, false]);
+    await work;
+  });
+
   test('a holder may still wait for the other locks that its work needs', async () => {
     const { app, locks } = await start({ shutdownGrace: '10s' });
     const inner = await t.rival.acquire('inner');

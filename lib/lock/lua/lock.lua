@@ -1,7 +1,7 @@
 -- One state machine for exclusive locks, read-write locks and semaphores.
 --
 -- KEYS[2]    the slot's high-water mark of fences
--- KEYS[3..n] the locks' states; on Cluster their queues and holder sets follow
+-- KEYS[3..n] the locks' states; on Cluster a key that never exists follows
 -- ARGV[3]    n
 -- ARGV[4]    the start of every process's wake-up channel
 -- ARGV[5]    a JSON list with five entries an operation: action, index in KEYS, token, ms, extra
