@@ -109,10 +109,15 @@ export class TransactionService {
     this.running++;
     try {
       for (let count = 1; ; count++) {
-        if (job.id !== undefined && (count > 1 || this.turns.has(job.id))) {
-          endTurn ??= await this.takeTurn(job.id);
+        if (count > 1 && job.id !== undefined) endTurn ??= await this.takeTurn(job.id);
+        let lane = await this.takeLane();
+        // Asked only now: another call's conflict may have come while this one waited for the lane.
+        if (count === 1 && job.id !== undefined && this.turns.has(job.id)) {
+          this.lanes.giveBack(lane);
+          endTurn = await this.takeTurn(job.id);
+          lane = await this.takeLane();
         }
-        const { outcome, result, tx } = await this.attempt(job);
+        const { outcome, result, tx } = await this.attempt(job, lane);
         if (outcome.kind === 'executed') {
           const { applied, failed } = outcome;
           if (failed.length > 0) throw new TransactionError(job.where, count, applied, failed);
@@ -131,13 +136,18 @@ export class TransactionService {
     }
   }
 
-  private async attempt(job: Job): Promise<{ outcome: Outcome; result?: unknown; tx?: unknown }> {
+  private async takeLane(): Promise<Lane> {
     const lane = await this.lanes.take();
-    if (!lane) {
-      const cause = 'Is a callback slow, or does it start another transaction?';
-      const reason = `no transaction has freed a connection for ${this.gateway.timeoutMs} ms`;
-      throw new RedisUnavailableError('not-run', `${reason} (${cause})`);
-    }
+    if (lane) return lane;
+    const cause = 'Is a callback slow, or does it start another transaction?';
+    const reason = `no transaction has freed a connection for ${this.gateway.timeoutMs} ms`;
+    throw new RedisUnavailableError('not-run', `${reason} (${cause})`);
+  }
+
+  private async attempt(
+    job: Job,
+    lane: Lane,
+  ): Promise<{ outcome: Outcome; result?: unknown; tx?: unknown }> {
     const attempt = new Attempt(this.gateway, lane, job.where);
     try {
       let result: unknown;
@@ -156,10 +166,10 @@ export class TransactionService {
   }
 
   /** Turns only save attempts, so a caller that waits too long goes ahead without one. */
-  private async takeTurn(id: string): Promise<() => void> {
+  private async takeTurn(id: string): Promise<(() => void) | undefined> {
     const turn = this.turns.get(id) ?? new Pool(1, this.gateway.timeoutMs / 4, () => true as const);
     this.turns.set(id, turn);
-    if (!(await turn.take())) return () => {};
+    if (!(await turn.take())) return undefined;
     return () => {
       turn.giveBack(true);
       if (turn.unused) this.turns.delete(id);

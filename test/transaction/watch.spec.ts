@@ -1,6 +1,7 @@
 import { ConfigurationError, InvalidKeyError } from 'nestjs-interlock';
 import { TransactionError, TransactionService } from 'nestjs-interlock';
 import { startApp } from '../support/app.js';
+import { callsOf } from '../support/servers.js';
 import { failureOf, gate } from '../support/waiting.js';
 import { increment, setUp } from './support.js';
 
@@ -11,6 +12,13 @@ test('600 increments at once from two apps all count, on a few connections', asy
   expect(new Set(await Promise.all(calls)).size).toBe(600);
   expect(await redis.get('n')).toBe('600');
   expect((await redis.client('LIST')).match(/cmd=(exec|unwatch)/g).length).toBeLessThanOrEqual(16);
+});
+
+test('a crowd on one key takes turns, and wastes few attempts', async () => {
+  const { redis, transactions } = await setUp({ timeout: '10s' });
+  await Promise.all(Array.from({ length: 500 }, () => increment(transactions)));
+  expect(await redis.get('n')).toBe('500');
+  expect(await callsOf(redis, 'exec')).toBeLessThan(750);
 });
 
 test("one caller's EXEC does not end another's WATCH", async () => {
