@@ -166,10 +166,11 @@ test('a primary that turns into a replica is an outage: after the timeout, at on
 
 test('min-replicas-to-write refuses a grant with a clear error', async () => {
   const server = await startRedis(['min-replicas-to-write 1']);
-  if (await isRedis6(server)) {
-    // It does not apply the setting to scripts, as the manual says.
-    return void (await (await appOn(server.url)).locks.acquire('k'));
-  }
-  const error = await failureOf((await appOn(server.url)).locks.acquire('k'));
-  expect(error).toMatchObject({ outcome: 'not-run', message: expect.stringMatching(/NOREPLICAS/) });
+  const { locks } = await appOn(server.url);
+  const outcome = await locks.acquire('k').then(
+    () => 'granted',
+    (error) => error.message,
+  );
+  // Redis 6.2 does not apply the setting to scripts.
+  expect(outcome).toMatch((await isRedis6(server)) ? /granted/ : /NOREPLICAS.*did not run/);
 });
