@@ -6,20 +6,21 @@ import { playScenario } from '../../chaos/scenario.js';
 import { bundle } from '../support/bundle.js';
 
 test.each([
-  ['receipts', 'drop replies', 'script ran twice'],
-  ['loss-deadline', 'black hole', 'two holders'],
+  // The second run of a sale either takes another item or finds it sold out.
+  ['receipts', 'drop replies', /script ran twice|refused sale was made/],
+  ['loss-deadline', 'black hole', /two holders/],
 ])(
   'the checker catches a build without %s',
   async (broken, fault, rule) => {
     const rules = [];
     // A fault can miss: the reply that it drops may not be a sale's.
-    for (let seed = 1; seed <= 4 && !rules.includes(rule); seed++) {
+    for (let seed = 1; seed <= 8 && !rule.test(rules.join()); seed++) {
       const settings = { topology: 'single', seed, seconds: 1.5, broken, only: [fault] };
       const { history, folder } = await playScenario(settings);
       rmSync(folder, { recursive: true });
       rules.push(...check(history).violations.map((violation) => violation.rule));
     }
-    expect(rules).toContain(rule);
+    expect(rules.join()).toMatch(rule);
   },
   120_000,
 );
