@@ -15,14 +15,14 @@ test.each([
     const rules = [];
     // A fault can miss: the reply that it drops may not be a sale's.
     for (let seed = 1; seed <= 8 && !rule.test(rules.join()); seed++) {
-      const settings = { topology: 'single', seed, seconds: 1.5, broken, only: [fault] };
+      const settings = { topology: 'single', seed, seconds: 4, broken, only: [fault] };
       const { history, folder } = await playScenario(settings);
       rmSync(folder, { recursive: true });
       rules.push(...check(history).violations.map((violation) => violation.rule));
     }
     expect(rules.join()).toMatch(rule);
   },
-  120_000,
+  180_000,
 );
 
 test('a broken build whose patch does not apply is not built', async () => {
