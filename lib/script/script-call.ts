@@ -19,7 +19,8 @@ function checkArgument(value: unknown, where: string, index: number): Argument {
     return value;
   if (typeof value === 'bigint' || typeof value === 'boolean') return String(value);
   if (ArrayBuffer.isView(value)) {
-    return Buffer.from(value.buffer, value.byteOffset, value.byteLength);
+    // The call is sent later, and perhaps again, when the caller may have reused its buffer.
+    return Buffer.from(new Uint8Array(value.buffer, value.byteOffset, value.byteLength));
   }
   throw invalidOption(
     where,

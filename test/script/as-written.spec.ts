@@ -44,6 +44,7 @@ test.each([
   `redis.log(redis.LOG_DEBUG, 'hello') return struct.pack('B', 65)`,
   `return redis.call('OBJECT', 'HELP') ~= nil and redis.call('PUBSUB', 'NUMPAT')`,
   `return { rawget(_G, 'serve') == nil, _G.KEYS[1], loadstring('return ARGV[1]')() }`,
+  `return load(coroutine.wrap(function() coroutine.yield('return ARGV[1]') end))()`,
   `local type, unpack, serve, body = 1, 2, 3, 4 table.remove(KEYS) return { type, #KEYS }`,
   `return [[return redis.call('X')]] .. "return redis.call('Y')"`,
   `local f = redis.call do local function f() return 1, 2 end return { (function() return f() end)() } end`,

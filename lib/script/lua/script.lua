@@ -67,7 +67,7 @@ local function runCall()
       extras().resetSession()
     end
     if top > 0 then
-      result[4] = extras().rollBack(result[2])
+      result[4] = extras().rollBack()
     end
   end
   if parked then

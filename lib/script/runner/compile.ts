@@ -13,6 +13,7 @@ export const lineCount = (source: string): number => source.trimEnd().split('\n'
 /** Comments and strings, in which nothing may be replaced. */
 const TEXT = String.raw`(?:--)?\[(=*)\[[^]*?\]\1\]|--.*|"(?:\\[^]|[^"\\\n])*"|'(?:\\[^]|[^'\\\n])*'`;
 const CALL = String.raw`(?:redis|server)\.call`;
+const REACHES_GLOBALS = /\b(?:_G|loadstring)\b|(?<![.:\w])load\s*\(/;
 
 /** The locals that stand for `redis.call` and, since they are only ever called, for nothing else. */
 function aliasesOfCall(source: string): string[] {
@@ -42,7 +43,7 @@ export function compile(source: string, { rollback, slowMs, debug, db }: Compile
   const readOnly = hoisted !== shebang;
   // A function with `...` that does not use it builds a table on each call.
   const parameters = `KEYS, ARGV, redis, server${body.includes('...') ? ', ...' : ''}`;
-  const globals = /\b(_G|loadstring)\b/.test(body) ? `${GLOBALS_LUA.replaceAll('\n', ' ')};` : '';
+  const globals = REACHES_GLOBALS.test(body) ? `${GLOBALS_LUA.replaceAll('\n', ' ')};` : '';
   return [
     `${hoisted}local body = (function(${parameters}) ${globals}${withoutTailCalls(body)}`,
     'end)',

@@ -43,7 +43,11 @@ local function otherCommand(command)
   end
 end
 
+--- The log may have entries for writes that Redis then refused. Those of common.lua never are.
+local notesAhead = false
+
 local function undoable(command)
+  notesAhead = true
   if READ_ONLY then
     return otherCommand(command)
   end

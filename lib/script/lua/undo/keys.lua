@@ -7,7 +7,7 @@ local function keyCommand(command)
     local function isLarge(key)
       local sizes = { hash = 'HLEN', list = 'LLEN', set = 'SCARD', zset = 'ZCARD', stream = 'XLEN' }
       local size = sizes[read('TYPE', key).ok]
-      return size and not (whole and whole[tostring(key)]) and read(size, key) > 1000
+      return size and not (whole and whole[nameOf(key)]) and read(size, key) > 1000
     end
     -- A large key is moved aside, which costs the same at any size. The command then deletes a
     -- stand-in, so that its reply and its keyspace event are the usual ones.
@@ -51,7 +51,7 @@ local function keyCommand(command)
     return after(keepExpiry)
   elseif command == 'RENAME' or command == 'RENAMENX' then
     return function(name, from, to, ...)
-      local moves = tostring(from) ~= tostring(to)
+      local moves = nameOf(from) ~= nameOf(to)
       keepExpiry(from)
       if moves and command == 'RENAME' then
         keepKey(to)
@@ -60,7 +60,7 @@ local function keyCommand(command)
       if moves and reply ~= 0 then
         -- The value goes back as it was at this point, so later writes to it need their entries.
         if whole then
-          whole[tostring(from)], whole[tostring(to)] = nil, nil
+          whole[nameOf(from)], whole[nameOf(to)] = nil, nil
         end
         note('RENAME', to, from)
       end

@@ -23,8 +23,13 @@ local altered = false
 --- What the call has left for its end: see whole-keys.lua and streams.lua.
 local parked, trims
 
+--- The key that Redis takes an argument for. `tostring` would round a long id to 14 digits.
+local function nameOf(key)
+  return type(key) == 'number' and key % 1 == 0 and string.format('%.17g', key) or tostring(key)
+end
+
 local function note(action, key, a, b)
-  if whole and whole[tostring(key)] then
+  if whole and whole[nameOf(key)] then
     return
   end
   local at = top

@@ -1,13 +1,13 @@
 -- Replays the undo log.
 
 --- Undoes the call's writes. Gives Redis's message if some could not be undone.
-local function rollBack(reason)
+local function rollBack()
   -- A full Redis refuses writes until a script has made one. While it does there is nothing to undo,
-  -- and a needless DEL would let the rest of the batch write. The probe itself is a syntax error.
-  if string.find(reason, 'OOM', 1, true) then
-    if string.find(redis.pcall('SET', KEYS[1], '', 'NX', 'XX').err, 'OOM', 1, true) then
-      return nil
-    end
+  -- and a needless DEL would let the rest of the batch write. The script may have caught the
+  -- refusal, so Redis is asked, with a write that changes nothing.
+  local probe = notesAhead and redis.pcall('SET', KEYS[1] .. ':undo', '', 'XX')
+  if probe and probe.err and string.find(probe.err, 'OOM command', 1, true) then
+    return nil
   end
   local problem
   -- Expiries come last: one that has passed meanwhile removes its key, which no entry may revive.
@@ -29,7 +29,7 @@ local function rollBack(reason)
   for at = top - 3, 1, -4 do
     local action, key, a, b = log[at], log[at + 1], log[at + 2], log[at + 3]
     if action == EXPIRY then
-      expiries[tostring(key)] = a
+      expiries[nameOf(key)] = a
     elseif action == SESSION then
       restoreExpiries()
       if key then

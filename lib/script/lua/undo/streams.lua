@@ -29,18 +29,25 @@ local function settleTrims(only)
 end
 
 local function beforeTrimmedUse(name, ...)
-  if not among(string.upper(tostring(name)), ' XADD EXPIRE PEXPIRE PUBLISH ') then
-    for _, argument in ipairs({ ... }) do
-      if trims and trims[argument] then
-        settleTrims(argument)
-      end
+  local command = string.upper(tostring(name))
+  local blind = [[ XADD PUBLISH SPUBLISH EXISTS TYPE TTL PTTL EXPIRETIME PEXPIRETIME |
+    | EXPIRE PEXPIRE EXPIREAT PEXPIREAT PERSIST ]]
+  if among(command, blind) then
+    return
+  end
+  -- Past their key, these take a stream's name only as data, as an index of streams does.
+  local oneKey = [[ SET SETEX PSETEX SETNX SADD SREM SISMEMBER ZADD ZINCRBY ZREM ZSCORE |
+    | HSET HMSET HSETNX HINCRBY HGET HEXISTS HDEL LPUSH RPUSH LREM ]]
+  for _, argument in ipairs(among(command, oneKey) and { (...) } or { ... }) do
+    if trims and trims[argument] then
+      settleTrims(argument)
     end
   end
 end
 
 local function streamCommand(command)
   --- Gives the place of the id and the trim clause, or nothing for options that are not plain.
-  local function parseAdd(args, at)
+  local function parseAdd(args, at, withoutId)
     local function word(i)
       return string.upper(tostring(args[i]))
     end
@@ -61,7 +68,7 @@ local function streamCommand(command)
       trim = { maxLength = maxLength, times = 0, unpack(args, from, at - 1) }
       trim.text = table.concat(trim, ' ')
     end
-    if string.find(word(at), '^[%d*]') then
+    if withoutId or string.find(word(at), '^[%d*]') then
       return at, trim
     end
   end
@@ -92,7 +99,14 @@ local function streamCommand(command)
       end
       return id
     end
-  elseif among(command, ' XACK XAUTOCLAIM XCLAIM XDEL XSETID XTRIM ') then
+  elseif command == 'XTRIM' then
+    return after(function(key, ...)
+      local _, trim = parseAdd({ ... }, 1, true)
+      if not (trim and trim.maxLength and read('XLEN', key) <= trim.maxLength) then
+        keepKey(key)
+      end
+    end)
+  elseif among(command, ' XACK XAUTOCLAIM XCLAIM XDEL XSETID ') then
     return after(keepKey)
   elseif command == 'XGROUP' then
     return after(function(_, key)

@@ -49,7 +49,11 @@ end
 local function stringCommand(command)
   if command == 'SET' or command == 'SETNX' then
     return after(function(key, _, option, ...)
-      local ifMissing = command == 'SETNX' or option and placeOf('NX', { option, ... }, 1)
+      local options = option and { option, ... }
+      local at = options and placeOf('NX', options, 1)
+      -- After IFEQ and its like, "nx" is a value to compare with.
+      local ifMissing = command == 'SETNX'
+        or at and not string.find(tostring(options[at - 1]), '^[Ii][Ff]')
       if not ifMissing or read('EXISTS', key) == 0 then
         keepKey(key)
       end

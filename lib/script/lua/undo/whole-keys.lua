@@ -31,7 +31,7 @@ end
 
 local function keepKey(key)
   present = {}
-  if whole and whole[tostring(key)] then
+  if whole and whole[nameOf(key)] then
     return
   end
   local value = redis.pcall('GET', key)
@@ -56,5 +56,5 @@ local function keepKey(key)
     end
   end
   whole = whole or {}
-  whole[tostring(key)] = true
+  whole[nameOf(key)] = true
 end
