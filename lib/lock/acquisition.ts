@@ -1,11 +1,12 @@
 import { onAbort } from '../abort.js';
 import { ConfigurationError, RedisUnavailableError, ShutdownError } from '../errors.js';
+import type { Place } from '../roster.js';
 import type { Sleeper } from './alarms.js';
 import { labelOf } from './claim.js';
 import type { Claim } from './claim.js';
 import { Hold } from './hold.js';
 import { LockLostError, LockTimeoutError } from './lock.errors.js';
-import type { LockRuntime } from './lock.runtime.js';
+import type { Asked, LockRuntime } from './lock.runtime.js';
 import {
   Action,
   BUSY,
@@ -23,9 +24,11 @@ const MAX_BACKOFF_MS = 100;
 
 /** One request for a lock, from the first ask until it is granted or given up. */
 export class Acquisition implements Waiter, Sleeper {
-  alarm: Sleeper['alarm'];
+  alarm: Sleeper['alarm'] = undefined;
+  alarmPlace: Sleeper['alarmPlace'] = undefined;
   readonly key: string;
   token: string;
+  private readonly place: Place<Asked>;
   private ticket = 0;
   private attempts = 0;
   private refreshes = 0;
@@ -42,7 +45,7 @@ export class Acquisition implements Waiter, Sleeper {
   ) {
     this.key = claim.key;
     this.token = runtime.tokens.next(claim.terms);
-    runtime.acquisitions.add(this);
+    this.place = runtime.acquisitions.add(this);
     const { signal } = claim.terms;
     if (signal) this.stopListening = onAbort(signal, () => this.cancel(signal.reason));
   }
@@ -183,7 +186,7 @@ export class Acquisition implements Waiter, Sleeper {
     if (this.ended) return false;
     this.ended = true;
     this.stopListening?.();
-    this.runtime.acquisitions.delete(this);
+    this.place.leave();
     this.runtime.alarms.clear(this);
     if (this.ticket) this.runtime.room.leave(this);
     return true;

@@ -1,14 +1,17 @@
 import { detached, MAX_TIMER_MS } from '../detached.js';
+import { Roster } from '../roster.js';
+import type { Place } from '../roster.js';
 
-/** Something that wants to be woken at one time. */
+/** Something that wants to be woken at one time. `Alarms` keeps the two fields. */
 export interface Sleeper {
-  alarm: Alarm | undefined;
+  alarm?: Alarm;
+  alarmPlace?: Place<Sleeper>;
   ring(now: number): void;
 }
 
 export interface Alarm {
   readonly at: number;
-  readonly sleepers: Set<Sleeper>;
+  readonly sleepers: Roster<Sleeper>;
   timer: NodeJS.Timeout | undefined;
 }
 
@@ -30,25 +33,26 @@ export class Alarms {
     if (at === Infinity) return;
     let alarm = this.alarms.get(at);
     if (!alarm) {
-      this.alarms.set(at, (alarm = { at, sleepers: new Set(), timer: undefined }));
+      this.alarms.set(at, (alarm = { at, sleepers: new Roster(), timer: undefined }));
       this.arm(alarm);
     }
-    alarm.sleepers.add(sleeper);
+    sleeper.alarmPlace = alarm.sleepers.add(sleeper);
     sleeper.alarm = alarm;
   }
 
   clear(sleeper: Sleeper): void {
     const { alarm } = sleeper;
     if (!alarm) return;
-    sleeper.alarm = undefined;
-    alarm.sleepers.delete(sleeper);
-    if (alarm.sleepers.size > 0 || !alarm.timer) return;
+    sleeper.alarmPlace?.leave();
+    sleeper.alarm = sleeper.alarmPlace = undefined;
+    if (!alarm.sleepers.empty || !alarm.timer) return;
     clearTimeout(alarm.timer);
     this.alarms.delete(alarm.at);
   }
 
   clearAll(): void {
-    for (const { sleepers } of this.alarms.values()) for (const one of sleepers) this.clear(one);
+    for (const { sleepers } of this.alarms.values())
+      for (const one of sleepers.items()) this.clear(one);
   }
 
   private arm(alarm: Alarm): void {
@@ -61,8 +65,9 @@ export class Alarms {
     if (now < alarm.at) return this.arm(alarm);
     alarm.timer = undefined;
     this.alarms.delete(alarm.at);
-    for (const sleeper of alarm.sleepers) {
-      sleeper.alarm = undefined;
+    for (const sleeper of alarm.sleepers.items()) {
+      if (sleeper.alarm !== alarm) continue;
+      this.clear(sleeper);
       sleeper.ring(now);
     }
   }

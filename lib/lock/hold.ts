@@ -1,4 +1,5 @@
 import { detached } from '../detached.js';
+import type { Place } from '../roster.js';
 import { onGrid } from './alarms.js';
 import type { Sleeper } from './alarms.js';
 import { labelOf } from './claim.js';
@@ -16,10 +17,12 @@ const safePart = (lease: number) => lease * 0.99 - Math.min(lease * 0.08, 50) - 
 
 /** One grant of a lock, with its watchdog. Re-entrant calls share it. */
 export class Hold implements Held, Sleeper {
-  alarm: Sleeper['alarm'];
+  alarm: Sleeper['alarm'] = undefined;
+  alarmPlace: Sleeper['alarmPlace'] = undefined;
   lost: LockLostError | undefined;
   /** How many of the calls that share the hold need it as a write lock. */
   writers = 0;
+  private readonly place: Place<Held>;
   private ended = false;
   private renewing = false;
   /** Until then, Redis cannot have let the lease run out. */
@@ -39,7 +42,7 @@ export class Hold implements Held, Sleeper {
   ) {
     this.validUntil = sentAt + safePart(claim.terms.lease);
     this.keepUntil = grantedAt + claim.terms.holdAtLeast;
-    runtime.holds.add(this);
+    this.place = runtime.holds.add(this);
     this.planRenewal(sentAt);
     this.arm();
   }
@@ -81,7 +84,7 @@ export class Hold implements Held, Sleeper {
     if (this.lost) return;
     const lost = (this.lost = new LockLostError(this.claim.key, reason));
     this.runtime.alarms.clear(this);
-    this.runtime.holds.delete(this);
+    this.place.leave();
     detached(() => this.controller?.abort(lost));
     if (this.runtime.events.observed)
       this.runtime.events.emit('lock.lost', { ...this.report(), reason });
@@ -104,7 +107,7 @@ export class Hold implements Held, Sleeper {
     if (this.runtime.events.observed) this.runtime.events.emit('lock.released', this.report());
     this.ended = true;
     this.runtime.alarms.clear(this);
-    this.runtime.holds.delete(this);
+    this.place.leave();
   }
 
   /** Frees the lock in Redis, also after a loss: what is left of the lease is still this token's. */

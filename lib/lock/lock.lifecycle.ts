@@ -30,7 +30,7 @@ export class LockLifecycle {
     runtime.draining = true;
     this.graceEndsAt = performance.now() + this.graceMs;
     for (const candidate of runtime.candidates) void candidate.stop();
-    for (const asked of runtime.acquisitions) {
+    for (const asked of runtime.acquisitions.items()) {
       if (asked.waiting && !asked.claim.nested) asked.cancel(new ShutdownError());
     }
   }
@@ -55,13 +55,16 @@ export class LockLifecycle {
   /** Waits, until the grace ends, for the chosen locks that are held or about to be. */
   private async outlast(chosen: (claim: Claim) => boolean): Promise<void> {
     const { holds, acquisitions } = this.runtime;
-    const busy = () => [...holds, ...acquisitions].some(({ claim }) => chosen(claim));
+    const busy = () =>
+      [...holds.items(), ...acquisitions.items()].some(({ claim }) => chosen(claim));
     while (performance.now() < this.graceEndsAt && busy()) await sleep(POLL_MS);
   }
 
   private cutShort(chosen: (claim: Claim) => boolean): void {
     const { holds, acquisitions } = this.runtime;
-    for (const hold of holds) if (chosen(hold.claim)) hold.lose('the application shut down');
-    for (const asked of acquisitions) if (chosen(asked.claim)) asked.cancel(new ShutdownError());
+    for (const hold of holds.items())
+      if (chosen(hold.claim)) hold.lose('the application shut down');
+    for (const asked of acquisitions.items())
+      if (chosen(asked.claim)) asked.cancel(new ShutdownError());
   }
 }

@@ -1,4 +1,5 @@
 import type { InterlockEvents } from '../events.js';
+import { Roster } from '../roster.js';
 import { Alarms, onGrid } from './alarms.js';
 import type { Sleeper } from './alarms.js';
 import type { Claim } from './claim.js';
@@ -29,8 +30,8 @@ export class LockRuntime {
   readonly alarms = new Alarms();
   readonly tokens = new Tokens();
   readonly room: WaitingRoom;
-  readonly holds = new Set<Held>();
-  readonly acquisitions = new Set<Asked>();
+  readonly holds = new Roster<Held>();
+  readonly acquisitions = new Roster<Asked>();
   readonly candidates = new Set<{ stop(): Promise<void> }>();
   /** Shutdown has begun: only those who hold a lock may wait for another. */
   draining = false;
@@ -44,7 +45,7 @@ export class LockRuntime {
     store.attach(this.tokens.processId, {
       woken: (token) => this.room.wake(token),
       reconnected: () => {
-        for (const hold of this.holds) hold.verify();
+        for (const hold of this.holds.items()) hold.verify();
         this.room.checkInAll();
       },
     });
@@ -63,7 +64,6 @@ export class LockRuntime {
       this.alarms.set(orphan, onGrid(now, DISCARD_RETRY_MS) + DISCARD_RETRY_MS);
     };
     const orphan: Sleeper = {
-      alarm: undefined,
       ring: (now) => {
         const keep = Math.max(0, Math.ceil(keepUntil - now));
         this.store.send(new LockOperation(Action.release, key, token, keep, 0, 0, () => {}, retry));

@@ -22,7 +22,7 @@ export class Turns {
       if (claim.terms.wait === 0) return reject(timeout());
       const { signal } = claim.terms;
       const start = leave(resolve);
-      const sleeper: Sleeper = { alarm: undefined, ring: leave(() => reject(timeout())) };
+      const sleeper: Sleeper = { ring: leave(() => reject(timeout())) };
       const stopListening =
         signal &&
         onAbort(

@@ -1,6 +1,7 @@
 import type { RedisOptions } from 'ioredis';
 import { detached } from '../detached.js';
 import { RedisUnavailableError } from '../errors.js';
+import { Roster } from '../roster.js';
 import { Batch } from './batch.js';
 import type { BatchCarrier } from './batch.js';
 import { Batcher } from './batcher.js';
@@ -40,7 +41,7 @@ export class Lane implements BatchCarrier, LinkOwner {
   readonly outages: Outages;
   readonly links = new Map<string, Link>();
   private readonly batcher = new Batcher(this, (batches) => this.dispatch(batches));
-  private readonly requests = new Set<Request>();
+  private readonly requests = new Roster<Request>();
   /** Requests that wait for a connection, in the order in which they are to be sent. */
   private readonly parked = new Set<Request>();
   private readonly readyListeners: ((link: Link) => void)[] = [];
@@ -123,7 +124,7 @@ export class Lane implements BatchCarrier, LinkOwner {
   }
 
   forget(request: Request): void {
-    this.requests.delete(request);
+    request.place?.leave();
     this.parked.delete(request);
     this.road.pending -= sizeOf(request);
   }
@@ -156,7 +157,8 @@ export class Lane implements BatchCarrier, LinkOwner {
   close(): void {
     this.closed = true;
     clearTimeout(this.retryTimer);
-    for (const request of this.requests) request.unavailable('the application has shut down');
+    for (const request of this.requests.items())
+      request.unavailable('the application has shut down');
     for (const link of this.links.values()) link.close();
     this.links.clear();
   }
@@ -167,7 +169,7 @@ export class Lane implements BatchCarrier, LinkOwner {
       requests.length > 1 ? Array.from(this.links.values(), (l) => l.client.stream) : [];
     for (const stream of corked) stream?.cork();
     for (const request of requests) {
-      this.requests.add(request);
+      request.place = this.requests.add(request);
       request.start();
     }
     for (const stream of corked) stream?.uncork();

@@ -1,4 +1,5 @@
 import { RedisRefusedError, RedisUnavailableError } from '../errors.js';
+import type { Place } from '../roster.js';
 import type { Link } from './link.js';
 import { errorCode, isReplyError, MISROUTED, NOT_PRIMARY, UNAVAILABLE_STATES } from './replies.js';
 
@@ -21,6 +22,8 @@ export const OVERDUE_MS = 1000;
 /** Something on its way to Redis: it ends with an answer or at its deadline, and is then inert. */
 export abstract class Request {
   done = false;
+  /** Among its lane's requests. */
+  place: Place<Request> | undefined = undefined;
   /** A slot, or the address of one server. */
   abstract readonly target: number | string;
   /** An earlier copy may have run. */

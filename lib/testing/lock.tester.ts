@@ -86,7 +86,7 @@ export class LockTester {
   }
 
   private endWaits(): void {
-    for (const waiter of this.runtime.acquisitions) {
+    for (const waiter of this.runtime.acquisitions.items()) {
       const { key, terms } = waiter.claim;
       if (!waiter.waiting || terms.wait === Infinity || !this.store.isBusy(key)) continue;
       waiter.cancel(new LockTimeoutError(key, terms.wait));
@@ -98,6 +98,6 @@ export class LockTester {
   }
 
   private holds(): Hold[] {
-    return [...this.runtime.holds].filter((hold) => hold instanceof Hold);
+    return this.runtime.holds.items().filter((hold) => hold instanceof Hold);
   }
 }

@@ -4,60 +4,83 @@
 -- KEYS[3..n] the locks' states; on Cluster a key that never exists follows
 -- ARGV[3]    n
 -- ARGV[4]    the start of every process's wake-up channel
--- ARGV[5]    a JSON list with five entries an operation: action, index in KEYS, token, ms, extra
+-- ARGV[5]    JSON [runs, tokens]. A run of like operations is six entries: action, ms, extra, the
+--            index of its first key, the step to each next key, and its length. Numbers are slow
+--            to parse, so only the tokens are given one by one.
 -- Reply      one entry an operation: what its action gives, or the text of an error
 --@include ../../redis/lua/batch.lua
---@include parts/actions.lua
+--@include parts/shortcuts.lua
 
 local key_count = tonumber(ARGV[3])
 
+local function message_of(failure)
+  return type(failure) == 'table' and failure.err or failure
+end
+
 local function is_out_of_memory(failure)
-  return string.find(type(failure) == 'table' and failure.err or failure, 'OOM command', 1, true)
+  return string.find(message_of(failure), 'OOM command', 1, true)
 end
 
 local function run(values)
-  local operations, locks, reply = cjson.decode(ARGV[5]), {}, {}
+  local input, keys = cjson.decode(ARGV[5]), KEYS
+  local runs, tokens, reply, count = input[1], input[2], {}, 0
+  -- By index in KEYS: the locks that were loaded, and the values that shortcuts have left.
+  local locks, left = {}, {}
   local stored_mark = tonumber(values[2]) or 0
   mark, reserved = stored_mark, {}
 
-  local function apply(at)
-    local index = operations[at + 1]
+  local function apply(action, shortcut, index, token, ms, extra)
     local lock = locks[index]
     if not lock then
-      lock = decode(KEYS[index], values[index])
-      if values[index] then
-        remove_expired(lock)
-        if lock.alive then
-          advance(lock)
+      local value = left[index]
+      if value == nil then
+        value = values[index]
+        if shortcut then
+          local result, new_value = shortcut(keys[index], value, token, ms)
+          if result then
+            left[index] = new_value
+            return result
+          end
         end
       end
+      lock = decode(keys[index], value)
       locks[index] = lock
+      remove_expired(lock)
+      advance(lock)
     end
-    return ACTIONS[operations[at]](lock, operations[at + 2], operations[at + 3], operations[at + 4])
+    return action(lock, token, ms, extra)
   end
 
-  for i = 1, #operations / 5 do
-    local ok, result = pcall(apply, i * 5 - 4)
-    if not ok then
-      if is_out_of_memory(result) then
+  for at = 1, #runs, 6 do
+    local number, ms, extra, index, step, length = unpack(runs, at, at + 5)
+    local action = ACTIONS[number]
+    local shortcut = SHORTCUTS[action]
+    for _ = 1, length do
+      count = count + 1
+      local ok, result = pcall(apply, action, shortcut, index, tokens[count], ms, extra)
+      if not ok and is_out_of_memory(result) then
         error(result, 0)
       end
-      result = type(result) == 'table' and result.err or result
+      reply[count], index = ok and result or message_of(result), index + step
     end
-    reply[i] = result
   end
 
-  local unused = {}
-  for index, lock in pairs(locks) do
-    if lock.changed and not save(lock) and values[index] then
-      unused[#unused + 1] = lock.key
+  local unused, unused_count = {}, 0
+  for index = 3, key_count do
+    local lock, gone = locks[index], left[index] == false
+    if lock and lock.changed then
+      gone = not save(lock)
+    end
+    if gone then
+      unused_count = unused_count + 1
+      unused[unused_count] = keys[index]
     end
   end
   if unused[1] then
-    redis.call('DEL', unpack(unused))
+    call('DEL', unpack(unused))
   end
   if mark ~= stored_mark then
-    redis.call('SET', KEYS[2], string.format('%.0f', mark))
+    call('SET', KEYS[2], string.format('%.0f', mark))
   end
   if next(reserved) then
     wake_reserved(ARGV[4])
@@ -72,11 +95,11 @@ return serve(key_count, function(time, values, time_micros)
     return reply
   elseif not is_out_of_memory(reply) then
     -- Such as READONLY, whose first word tells the client what to do.
-    return redis.error_reply(type(reply) == 'table' and reply.err or reply)
+    return redis.error_reply(message_of(reply))
   end
   -- A full Redis refuses a script only until its first write, so nothing has changed yet. A DEL is
   -- always let through, and after it releases and renewals are too.
-  redis.call('DEL', KEYS[1])
+  call('DEL', KEYS[1])
   full = true
   return run(values)
 end)

@@ -101,17 +101,17 @@ end
 
 local function force_release(lock)
   local held = lock.used > 0
-  redis.call('DEL', lock.key .. '#holders')
+  call('DEL', lock.key .. '#holders')
   lock.token, lock.crowded, lock.used, lock.changed = false, nil, 0, true
   advance(lock)
   return held and 1 or 0
 end
 
 local function inspect(lock)
-  local crowd = lock.crowded and redis.call('ZCARD', lock.key .. '#holders') or 0
+  local crowd = lock.crowded and call('ZCARD', lock.key .. '#holders') or 0
   local ends =
     math.max(lock.token and lock.expires or now, lock.crowded and crowd_expiry(lock, '-1') or now)
-  local waiting = lock.alive and redis.call('ZCARD', lock.key .. '#queue') or 0
+  local waiting = lock.alive and call('ZCARD', lock.key .. '#queue') or 0
   return {
     (lock.token and 1 or 0) + crowd,
     ends - now,

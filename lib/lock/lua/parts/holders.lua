@@ -13,14 +13,14 @@ local function expiry_of(lock, token)
   if lock.token == token then
     return lock.expires
   end
-  return lock.crowded and tonumber(redis.call('ZSCORE', lock.key .. '#holders', token))
+  return lock.crowded and tonumber(call('ZSCORE', lock.key .. '#holders', token))
 end
 
 local function set_expiry(lock, token, expires)
   if lock.token == token then
     lock.expires = expires
   else
-    redis.call('ZADD', lock.key .. '#holders', text_of(expires), token)
+    call('ZADD', lock.key .. '#holders', text_of(expires), token)
   end
   lock.changed = true
 end
@@ -30,7 +30,7 @@ local function add_holder(lock, token, permits, weight, expires)
     lock.token = token
   elseif not lock.crowded then
     -- Holders from before the state was deleted must not come back.
-    redis.call('DEL', lock.key .. '#holders')
+    call('DEL', lock.key .. '#holders')
     lock.crowded = true
   end
   set_expiry(lock, token, expires)
@@ -40,7 +40,7 @@ end
 local function remove_holder(lock, token)
   if lock.token == token then
     lock.token = false
-  elseif not lock.crowded or redis.call('ZREM', lock.key .. '#holders', token) == 0 then
+  elseif not lock.crowded or call('ZREM', lock.key .. '#holders', token) == 0 then
     return false
   end
   local _, weight = share_of(token)
@@ -61,7 +61,7 @@ local function remove_expired(lock)
     lock.crowded, lock.changed = nil, true
     lock.used = lock.token and select(2, share_of(lock.token)) or 0
   elseif first <= now then
-    for _, token in ipairs(redis.call('ZRANGEBYSCORE', lock.key .. '#holders', '-inf', now)) do
+    for _, token in ipairs(call('ZRANGEBYSCORE', lock.key .. '#holders', '-inf', now)) do
       remove_holder(lock, token)
     end
   end

@@ -11,7 +11,7 @@ local reserved
 local function advance(lock)
   while lock.alive and (lock.used == 0 or lock.permits ~= WRITE) do
     local queue = lock.key .. '#queue'
-    local first = redis.call('ZRANGE', queue, '0', '1')
+    local first = call('ZRANGE', queue, '0', '1')
     local token = first[1]
     if token then
       local alive_until = lock.alive[process_of(token)] or 0
@@ -19,7 +19,7 @@ local function advance(lock)
       if alive_until > now and not fits(lock, permits, weight) then
         return
       end
-      redis.call('ZREM', queue, token)
+      call('ZREM', queue, token)
       if alive_until > now and not expiry_of(lock, token) then
         add_holder(lock, token, permits, weight, alive_until)
         reserved[token] = true
@@ -35,8 +35,8 @@ end
 -- Puts a waiter in the queue, or proves its process alive. Gives 1 if it was not in the queue.
 local function enqueue(lock, token, ticket)
   local queue = lock.key .. '#queue'
-  local added = redis.call('ZADD', queue, string.format('%.0f', ticket), token)
-  redis.call('PEXPIRE', queue, text_of(ALIVE_MS))
+  local added = call('ZADD', queue, string.format('%.0f', ticket), token)
+  call('PEXPIRE', queue, text_of(ALIVE_MS))
   lock.alive = lock.alive or {}
   lock.alive[process_of(token)] = now + ALIVE_MS
   lock.changed = true
@@ -45,7 +45,7 @@ end
 
 local function dequeue(lock, token)
   local queue = lock.key .. '#queue'
-  if lock.alive and redis.call('ZREM', queue, token) == 1 and redis.call('EXISTS', queue) == 0 then
+  if lock.alive and call('ZREM', queue, token) == 1 and redis.call('EXISTS', queue) == 0 then
     lock.alive, lock.changed = nil, true
   end
 end

@@ -1,22 +1,24 @@
--- A lock's state is one MessagePack string, so that a whole batch is read with one MGET:
---   format, token, expires, fence, permits, used, crowded, alive
--- token, expires  one holder, which is all that most locks have (false when there is none)
+-- A lock's state is one packed string, so that a whole batch is read with one MGET:
+--
+-- format          1
+-- crowded         1 if more holders are in the sorted set <key>#holders, scored by expiry
 -- fence           that of the latest grant
 -- permits         WRITE, READ, or the size of a semaphore
 -- used            the weight of all holders
--- crowded         whether more holders are in the sorted set <key>#holders, scored by expiry
--- alive           while the sorted set <key>#queue has waiters: until when each of their processes
---                 counts as alive (false when nobody waits)
+-- expires, token  one holder, which is all that most locks have (an empty token if there is none)
+-- alive           only while the sorted set <key>#queue has waiters: a MessagePack map that tells
+--                 until when each of their processes counts as alive
 --
 -- A token is "w<n>.<process>" for a writer, or "s<permits>,<weight>,<n>.<process>".
 
 local FORMAT, WRITE, READ = 1, 0, -1
-local PROCESS_ID_LENGTH = 12
+local LAYOUT, PROCESS_ID_LENGTH = '<BBdddds', 12
+local call, byte, pack, unpack_from = redis.call, string.byte, struct.pack, struct.unpack
 
 local now
 
 local function share_of(token)
-  if string.byte(token) == 119 then
+  if byte(token) == 119 then
     return WRITE, 1
   end
   local permits, weight = string.match(token, '^s(%-?%d+),(%d+),')
@@ -28,32 +30,30 @@ local function process_of(token)
 end
 
 local function decode(key, value)
-  if not value then
-    return {
-      key = key,
-      token = false,
-      expires = 0,
-      fence = 0,
-      permits = WRITE,
-      used = 0,
-      changed = false,
-    }
+  local _, crowded, fence, permits, used, expires, token, rest = nil, 0, 0, WRITE, 0, 0, '', 1
+  if value then
+    if byte(value) ~= FORMAT then
+      error('the value at ' .. key .. ' is not a lock in format ' .. FORMAT, 0)
+    end
+    _, crowded, fence, permits, used, expires, token, rest = unpack_from(LAYOUT, value)
   end
-  local format, token, expires, fence, permits, used, crowded, alive = cmsgpack.unpack(value)
-  if format ~= FORMAT or alive == nil then
-    error('the value at ' .. key .. ' is not a lock in format ' .. FORMAT, 0)
-  end
-  return {
+  -- The rarer fields are added only when set: a table of nine is twice the size of one of eight.
+  local lock = {
     key = key,
-    token = token,
+    token = token ~= '' and token,
     expires = expires,
     fence = fence,
     permits = permits,
     used = used,
     changed = false,
-    crowded = crowded or nil,
-    alive = alive or nil,
   }
+  if crowded == 1 then
+    lock.crowded = true
+  end
+  if value and rest <= #value then
+    lock.alive = cmsgpack.unpack(string.sub(value, rest))
+  end
+  return lock
 end
 
 local texts = {}
@@ -70,7 +70,7 @@ end
 
 -- The expiry of the crowded holder at `rank`: 0 is the earliest, -1 the latest.
 local function crowd_expiry(lock, rank)
-  return tonumber(redis.call('ZRANGE', lock.key .. '#holders', rank, rank, 'WITHSCORES')[2])
+  return tonumber(call('ZRANGE', lock.key .. '#holders', rank, rank, 'WITHSCORES')[2])
 end
 
 -- Writes a lock that is in use, to expire with its last holder or waiter. False if it is not.
@@ -80,7 +80,7 @@ local function save(lock)
     local last = crowd_expiry(lock, '-1')
     lock.crowded = last ~= nil
     if last then
-      redis.call('PEXPIRE', lock.key .. '#holders', text_of(last - now))
+      call('PEXPIRE', lock.key .. '#holders', text_of(last - now))
       ends = math.max(ends, last)
     end
   end
@@ -93,23 +93,16 @@ local function save(lock)
       ends = math.max(ends, until_ms)
     end
     if not next(alive) then
-      redis.call('DEL', lock.key .. '#queue')
+      call('DEL', lock.key .. '#queue')
       alive = nil
     end
   end
   if ends <= now then
     return false
   end
-  local value = cmsgpack.pack(
-    FORMAT,
-    lock.token,
-    lock.expires,
-    lock.fence,
-    lock.permits,
-    lock.used,
-    lock.crowded or false,
-    alive or false
-  )
-  redis.call('SET', lock.key, value, 'PX', text_of(ends - now))
+  local crowded, token = lock.crowded and 1 or 0, lock.token or ''
+  local value =
+    pack(LAYOUT, FORMAT, crowded, lock.fence, lock.permits, lock.used, lock.expires, token)
+  call('SET', lock.key, alive and value .. cmsgpack.pack(alive) or value, 'PX', text_of(ends - now))
   return true
 end
