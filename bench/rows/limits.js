@@ -1,0 +1,130 @@
+import { asRival, decorated, names, peer, service } from '../contestants.js';
+
+const ROOMY = 1e9;
+const many = names(10_000);
+const one = () => 'user';
+
+function ours(options, subject) {
+  const policy = { name: 'api', limit: ROOMY, window: '1m', ...options };
+  return service('RateLimitService', (limiter) => (i) => limiter.consume(policy, subject(i)));
+}
+
+/** It rejects with its result to deny, and with an Error to fail. */
+function rethrowFailure(reason) {
+  if (reason instanceof Error) throw reason;
+}
+
+function flexible(subject, { points = ROOMY, duration = 60 } = {}) {
+  return peer('rate-limiter-flexible', async (storeClient) => {
+    const { RateLimiterRedis } = await import('rate-limiter-flexible');
+    const limiter = new RateLimiterRedis({ storeClient, points, duration });
+    if (points === ROOMY) return (i) => limiter.consume(subject(i));
+    return (i) => limiter.consume(subject(i)).catch(rethrowFailure);
+  });
+}
+
+const STACK = [1, 60, 3600];
+
+const stacked = service('RateLimitService', (limiter) => {
+  const policies = STACK.map((seconds) => ({
+    name: `per${seconds}`,
+    limit: ROOMY,
+    window: seconds * 1000,
+  }));
+  return (i) => {
+    const subject = many(i);
+    return limiter.consumeAll(policies.map((policy) => ({ policy, subject })));
+  };
+});
+
+const union = peer('RateLimiterUnion', async (storeClient) => {
+  const { RateLimiterRedis, RateLimiterUnion } = await import('rate-limiter-flexible');
+  const limiters = STACK.map(
+    (duration) =>
+      new RateLimiterRedis({ storeClient, points: ROOMY, duration, keyPrefix: `per${duration}` }),
+  );
+  const limiter = new RateLimiterUnion(...limiters);
+  return (i) => limiter.consume(many(i));
+});
+
+const consume = asRival(ours({}, many), 'our consume');
+const policy = { name: 'api', limit: ROOMY, window: '1m' };
+
+function feature(id, title, make) {
+  return { id, title, contestants: [service('RateLimitService', make), consume] };
+}
+
+export const limitRows = [
+  ...['sliding-window', 'token-bucket', 'fixed-window'].map((algorithm) => ({
+    id: algorithm,
+    title: `${algorithm.replace('-', ' ')}, 10,000 subjects`,
+    target: 2.5,
+    contestants: [ours({ algorithm }, many), ...flexible(many)],
+  })),
+  {
+    id: 'limit-hot',
+    title: 'limit, one subject, admitted',
+    target: 4,
+    contestants: [ours({}, one), ...flexible(one)],
+  },
+  {
+    id: 'limit-denied',
+    title: 'limit, one subject, denied',
+    target: 4,
+    contestants: [ours({ limit: 10 }, one), ...flexible(one, { points: 10 })],
+  },
+  { id: 'limit-stack', title: 'three stacked limits', target: 3, contestants: [stacked, ...union] },
+  {
+    id: 'limit-cluster',
+    title: 'limit on a 3-node Cluster',
+    topology: 'cluster',
+    target: 1,
+    contestants: [ours({}, many), ...flexible(many)],
+  },
+  {
+    id: 'limit-alone',
+    title: 'limit, one caller',
+    callers: 1,
+    target: 0.8,
+    contestants: [ours({}, many), ...flexible(many)],
+  },
+  {
+    id: 'limit-full',
+    title: 'sliding window with all its 64 steps in use, 1,000 subjects',
+    lengthen: 2,
+    contestants: [ours({ window: '1s' }, names(1000)), ...flexible(names(1000), { duration: 1 })],
+  },
+  {
+    id: 'limit-decorator',
+    title: '`@RateLimited` on a provider',
+    contestants: [
+      decorated(({ RateLimited }) => [RateLimited({ ...policy, by: (user) => user })], many),
+      ...flexible(many),
+    ],
+  },
+  feature('peek', '`peek`', (limiter) => (i) => limiter.peek(policy, many(i))),
+  feature('take', '`take`', (limiter) => (i) => limiter.take(policy, many(i))),
+  feature(
+    'refund',
+    '`consume` and `refund`',
+    (limiter) => async (i) => limiter.refund(await limiter.consume(policy, many(i))),
+  ),
+  feature('block', '`block`', (limiter) => (i) => limiter.block(policy, many(i), '1m')),
+  feature('reset', '`reset`', (limiter) => (i) => limiter.reset(policy, many(i))),
+  feature('limit-long', 'limit, subjects of 4 KiB', (limiter) => {
+    const padding = 'x'.repeat(4096);
+    return (i) => limiter.consume(policy, [many(i), padding]);
+  }),
+  {
+    id: 'limit-million',
+    title: 'limit, 1,000,000 subjects',
+    keepsData: true,
+    lengthen: 2,
+    contestants: [ours({ name: 'wide' }, names(1_000_000)), asRival(consume, '10,000 subjects')],
+  },
+  {
+    id: 'limit-crowd',
+    title: 'limit, 1,280 callers',
+    contestants: [{ ...ours({}, many), callers: 1280 }, asRival(consume, '128 callers')],
+  },
+];

@@ -1,0 +1,138 @@
+import { asReference, asRival, decorated, names, peer, service } from '../contestants.js';
+
+const buyer = names(1_000_000);
+const KEYS = ['{sale}:stock', '{sale}:bought'];
+const restock = (client) => client.set(KEYS[0], 1e9);
+
+const BUY = `
+  if tonumber(redis.call('GET', KEYS[1])) < 1 then return redis.error_reply('SOLD_OUT') end
+  redis.call('SADD', KEYS[2], ARGV[1])
+  return redis.call('DECR', KEYS[1])`;
+
+function ours(lua, inputOf, options = {}) {
+  return service('ScriptService', (scripts, { defineScript }) => {
+    const script = defineScript({ name: 'bench', lua, ...options });
+    return (i) => scripts.run(script, inputOf(i));
+  });
+}
+
+function defineCommand(lua, inputOf) {
+  return peer('ioredis defineCommand', (client) => {
+    client.defineCommand('bench', { lua, numberOfKeys: inputOf(0).keys.length });
+    return (i) => {
+      const { keys, args } = inputOf(i);
+      return client.bench(...keys, ...args);
+    };
+  });
+}
+
+const order = (i) => ({ keys: KEYS, args: [buyer(i)] });
+const script = ours(BUY, order);
+const sale = (id, title, rest) => ({
+  id,
+  title,
+  beforeRound: restock,
+  contestants: [script, ...defineCommand(BUY, order)],
+  ...rest,
+});
+
+const watched = service(
+  'TransactionService',
+  (transactions) => (i) =>
+    transactions.watch(
+      [KEYS[0]],
+      async (redis, tx) => {
+        if (Number(await redis.get(KEYS[0])) < 1) throw new Error('Sold out');
+        tx.sadd(KEYS[1], buyer(i)).decr(KEYS[0]);
+      },
+      { attempts: 1000 },
+    ),
+);
+
+const [pipeline] = peer(
+  'a bare pipeline, with no check',
+  (client) => (i) => client.pipeline().sadd(KEYS[1], buyer(i)).decr(KEYS[0]).exec(),
+);
+
+/** A script that writes to a key and then fails, at two sizes of that key. */
+function undo(command, add) {
+  const failing = (key) =>
+    service('ScriptService', (scripts, { defineScript, ScriptError }) => {
+      const lua = `${add('ARGV[1]')} return redis.error_reply('NO')`;
+      const definition = defineScript({ name: 'undo', lua });
+      const expected = (error) => {
+        if (!(error instanceof ScriptError)) throw error;
+      };
+      return (i) => scripts.run(definition, { keys: [key], args: [buyer(i)] }).catch(expected);
+    });
+  const fill = (client, key, size) =>
+    client.eval(`for i = 1, ${size} do ${add("'m' .. i")} end`, 1, key);
+  return {
+    id: `undo-${command.toLowerCase()}`,
+    title: `undoing \`${command}\` at a million entries`,
+    keepsData: true,
+    beforeAll: (client) => Promise.all([fill(client, 'large', 1e6), fill(client, 'small', 1e3)]),
+    contestants: [failing('large'), asRival(failing('small'), 'a thousand entries')],
+  };
+}
+
+const STORE = "redis.call('SET', KEYS[1], ARGV[1]) return ARGV[1]";
+const document = 'x'.repeat(16_384);
+const large = (i) => ({ keys: [`doc:${i % 1000}`], args: [document] });
+const FILL = "for i = 1, 100 do redis.call('HSET', KEYS[1], 'f' .. i, ARGV[1]) end return 1";
+const wide = (i) => ({ keys: [`hash:${i % 1000}`], args: [i] });
+const run = asRival(script, 'our run');
+
+export const scriptRows = [
+  sale('script', 'stock script on one item, with rollback', { target: 2 }),
+  sale('script-multi', 'the same sale, by script and by `WATCH`/`MULTI`', {
+    target: 2.3,
+    contestants: [script, asRival(watched, 'our WATCH/MULTI'), asReference(pipeline)],
+  }),
+  sale('script-cluster', 'stock script on a 3-node Cluster', { topology: 'cluster', target: 1 }),
+  sale('script-alone', 'stock script, one caller', { callers: 1, target: 0.8 }),
+  sale('script-decorator', '`@AtomicScript`', {
+    contestants: [
+      decorated(
+        ({ AtomicScript, defineScript }) => [
+          AtomicScript(defineScript({ name: 'buy', lua: BUY }), {
+            keys: () => KEYS,
+            args: (user) => [user],
+          }),
+        ],
+        buyer,
+      ),
+      ...defineCommand(BUY, order),
+    ],
+  }),
+  {
+    id: 'script-large',
+    title: 'script with a 16 KiB argument and reply',
+    contestants: [ours(STORE, large), ...defineCommand(STORE, large)],
+  },
+  {
+    id: 'script-wide',
+    title: 'script with 100 writes',
+    contestants: [ours(FILL, wide), ...defineCommand(FILL, wide)],
+  },
+  sale('run-once', '`runOnce`', {
+    contestants: [
+      service('ScriptService', (scripts, { defineScript }) => {
+        const buy = defineScript({ name: 'buy', lua: BUY });
+        return (i) => scripts.runOnce(buy, i, order(i));
+      }),
+      run,
+    ],
+  }),
+  sale('compare-and-set', '`compareAndSet`', {
+    contestants: [
+      service('ScriptService', (scripts) => (i) => scripts.compareAndSet(buyer(i), null, 'taken')),
+      run,
+    ],
+  }),
+  undo('SADD', (value) => `redis.call('SADD', KEYS[1], ${value})`),
+  undo('XADD', (value) => `redis.call('XADD', KEYS[1], '*', 'user', ${value})`),
+  sale('script-crowd', 'stock script, 1,280 callers', {
+    contestants: [{ ...script, callers: 1280 }, asRival(script, '128 callers')],
+  }),
+];
