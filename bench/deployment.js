@@ -1,18 +1,17 @@
-import { Redis } from 'ioredis';
-import { startRedisServer } from '../scripts/redis-server.js';
-import { startCluster } from '../test/support/topologies.js';
+import { startCluster, startIndependent } from '../test/support/topologies.js';
 
 const starters = {
-  single: async () => [await startRedisServer()],
-  quorum: () => Promise.all(Array.from({ length: 3 }, () => startRedisServer())),
-  cluster: async () => (await startCluster()).servers,
+  single: () => startIndependent({ count: 1 }),
+  quorum: () => startIndependent({ count: 3 }),
+  cluster: () => startCluster(),
 };
 
 /** The Redis servers of one row. */
 export async function deploy(topology = 'single') {
-  const servers = await starters[topology]();
+  const group = await starters[topology]();
+  const { servers } = group;
   const addresses = servers.map(({ host, port }) => ({ host, port }));
-  const clients = addresses.map((address) => new Redis(address));
+  const clients = servers.map(({ client }) => client);
 
   /** The sum, over all servers, of the numbers that `pattern` captures in a section of INFO. */
   async function total(section, pattern) {
@@ -28,9 +27,6 @@ export async function deploy(topology = 'single') {
     commands: () => total('commandstats', /^cmdstat_(?:eval|evalsha|info|wait):calls=(\d+)/gm),
     usedMiB: async () => (await total('memory', /^used_memory:(\d+)/gm)) / 2 ** 20,
     flush: () => Promise.all(clients.map((client) => client.flushall())),
-    async stop() {
-      for (const client of clients) client.disconnect();
-      await Promise.all(servers.map((server) => server.stop()));
-    },
+    stop: () => group.stop(),
   };
 }

@@ -11,7 +11,7 @@ async function serve(platform, imports, decorators) {
       : new (await import('@nestjs/platform-express')).ExpressAdapter();
   const controller = Reflect.decorate(
     [Controller()],
-    classWith([Get(), ...decorators], () => ({ ok: true })),
+    classWith([Get(), ...decorators], async () => ({ ok: true })),
   );
   const app = await NestFactory.create(moduleOf({ imports, controllers: [controller] }), adapter, {
     logger: ['error'],

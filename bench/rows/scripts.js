@@ -9,9 +9,14 @@ const BUY = `
   redis.call('SADD', KEYS[2], ARGV[1])
   return redis.call('DECR', KEYS[1])`;
 
-function ours(lua, inputOf, options = {}) {
+const TAKE = `
+  if tonumber(redis.call('GET', KEYS[1])) < tonumber(ARGV[1]) then return redis.error_reply('SOLD_OUT') end
+  return redis.call('DECRBY', KEYS[1], ARGV[1])`;
+const quantity = () => ({ keys: [KEYS[0]], args: [1] });
+
+function ours(lua, inputOf) {
   return service('ScriptService', (scripts, { defineScript }) => {
-    const script = defineScript({ name: 'bench', lua, ...options });
+    const script = defineScript({ name: 'bench', lua });
     return (i) => scripts.run(script, inputOf(i));
   });
 }
@@ -85,6 +90,10 @@ const run = asRival(script, 'our run');
 
 export const scriptRows = [
   sale('script', 'stock script on one item, with rollback', { target: 2 }),
+  sale('script-counter', 'stock script with no record of buyers', {
+    target: 2,
+    contestants: [ours(TAKE, quantity), ...defineCommand(TAKE, quantity)],
+  }),
   sale('script-multi', 'the same sale, by script and by `WATCH`/`MULTI`', {
     target: 2.3,
     contestants: [script, asRival(watched, 'our WATCH/MULTI'), asReference(pipeline)],

@@ -58,7 +58,7 @@ export class LockService {
   ): Promise<T> {
     const where = 'LockService.withLocks';
     if (!Array.isArray(keys)) throw invalidOption(where, 'keys', 'a list of keys', keys);
-    const encoded = Array.from(keys, (key) => encodeKey(key, where));
+    const encoded = [...keys].map((key) => encodeKey(key, where));
     const run = checkFunction(work, where, 'work') as (locks: Lock[]) => T;
     return await this.locker.runAll(encoded, this.terms(options, where), run);
   }

@@ -61,12 +61,14 @@ export class Locker {
     const [first] = keys;
     if (first === undefined) return work([]);
     const outer = currentFrame();
-    const claim = this.claim(first, name, terms, outer, undefined);
+    const startedAt = performance.now();
     const entries = new Map<string, Entry>();
     let result: T;
     try {
       for (const key of keys.toSorted()) {
-        if (!entries.has(key)) entries.set(key, await this.enter({ ...claim, key }, outer, true));
+        if (entries.has(key)) continue;
+        const claim = this.claim(key, name, terms, outer, undefined, startedAt);
+        entries.set(key, await this.enter(claim, outer, true));
       }
       const group = new EntryGroup(entries, first, outer);
       // The first may have been lost during the wait for the last.
@@ -85,9 +87,10 @@ export class Locker {
   }
 
   private async endAll(entries: Map<string, Entry>): Promise<LockLostError | undefined> {
-    const endings = Array.from(entries.values(), (entry) => [entry, entry.end()] as const);
+    // All releases start before any is awaited, so that they share a batch.
+    for (const entry of entries.values()) void entry.end();
     let lost: LockLostError | undefined;
-    for (const [entry, ending] of endings) if (!(await ending)) lost ??= entry.hold.lost;
+    for (const entry of entries.values()) if (!(await entry.end())) lost ??= entry.hold.lost;
     return lost;
   }
 
@@ -97,8 +100,8 @@ export class Locker {
     terms: Terms,
     outer: Frame | undefined,
     adopts: string | undefined,
+    startedAt = performance.now(),
   ): Claim {
-    const startedAt = performance.now();
     const deadline = startedAt + terms.wait;
     return { key, name, terms, startedAt, deadline, nested: outer !== undefined, adopts };
   }

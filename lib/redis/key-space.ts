@@ -8,7 +8,7 @@ const SLOTS = 16_384;
  * On Cluster the package's keys are dealt into this many groups, each in one slot. With a slot for
  * every key no two operations could share a batch. Part of the stored format.
  */
-const GROUPS = 32;
+const GROUPS = 16;
 
 /** Names that differ in their last digits differ in few bits of a CRC, so the bits are mixed. */
 const groupOf = (name: string) =>

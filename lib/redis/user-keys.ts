@@ -20,7 +20,7 @@ export class CrossSlotError extends InterlockError {
 function checkUserKey(key: unknown, where: string): RedisKey {
   if (typeof key === 'string' && key !== '') return checkKeySize(key, where);
   if (!Buffer.isBuffer(key)) return encodePart(key, where);
-  if (key.length > 0 && key.length <= MAX_KEY_BYTES) return key;
+  if (key.length > 0 && key.length <= MAX_KEY_BYTES) return Buffer.from(key);
   throw new InvalidKeyError(`${where}: a key must have 1 to ${MAX_KEY_BYTES} bytes.`);
 }
 

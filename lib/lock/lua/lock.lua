@@ -13,6 +13,18 @@
 
 local key_count = tonumber(ARGV[3])
 
+-- Redis evaluates the whole script for each batch, and many batches need only the shortcuts.
+local function build_machine()
+  --@include parts/actions.lua
+  local function load(key, value)
+    local lock = decode(key, value)
+    remove_expired(lock)
+    advance(lock)
+    return lock
+  end
+  return { actions = ACTIONS, load = load, save = save, wake = wake_reserved }
+end
+
 local function message_of(failure)
   return type(failure) == 'table' and failure.err or failure
 end
@@ -27,37 +39,35 @@ local function run(values)
   -- By index in KEYS: the locks that were loaded, and the values that shortcuts have left.
   local locks, left = {}, {}
   local stored_mark = tonumber(values[2]) or 0
-  mark, reserved = stored_mark, {}
+  local machine
+  mark = stored_mark
 
-  local function apply(action, shortcut, index, token, ms, extra)
+  local function apply(action, index, token, ms, extra)
     local lock = locks[index]
     if not lock then
-      local value = left[index]
+      local value, shortcut = left[index], SHORTCUTS[action]
       if value == nil then
         value = values[index]
         if shortcut then
-          local result, new_value = shortcut(keys[index], value, token, ms)
+          local result, new_value = shortcut(keys[index], value, token, ms, extra)
           if result then
             left[index] = new_value
             return result
           end
         end
       end
-      lock = decode(keys[index], value)
+      machine = machine or build_machine()
+      lock = machine.load(keys[index], value)
       locks[index] = lock
-      remove_expired(lock)
-      advance(lock)
     end
-    return action(lock, token, ms, extra)
+    return machine.actions[action](lock, token, ms, extra)
   end
 
   for at = 1, #runs, 6 do
-    local number, ms, extra, index, step, length = unpack(runs, at, at + 5)
-    local action = ACTIONS[number]
-    local shortcut = SHORTCUTS[action]
+    local action, ms, extra, index, step, length = unpack(runs, at, at + 5)
     for _ = 1, length do
       count = count + 1
-      local ok, result = pcall(apply, action, shortcut, index, tokens[count], ms, extra)
+      local ok, result = pcall(apply, action, index, tokens[count], ms, extra)
       if not ok and is_out_of_memory(result) then
         error(result, 0)
       end
@@ -69,7 +79,7 @@ local function run(values)
   for index = 3, key_count do
     local lock, gone = locks[index], left[index] == false
     if lock and lock.changed then
-      gone = not save(lock)
+      gone = not machine.save(lock)
     end
     if gone then
       unused_count = unused_count + 1
@@ -82,8 +92,8 @@ local function run(values)
   if mark ~= stored_mark then
     call('SET', KEYS[2], string.format('%.0f', mark))
   end
-  if next(reserved) then
-    wake_reserved(ARGV[4])
+  if machine then
+    machine.wake(ARGV[4])
   end
   return reply
 end

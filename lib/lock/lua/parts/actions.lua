@@ -5,16 +5,6 @@
 local BUSY, OTHER_SIZE, FULL = 0, -1, -2
 local DO_NOT_QUEUE, NEW_TICKET = 0, 1
 
--- The last fence or ticket given out in this slot, and Redis's time in microseconds.
-local mark, micros
--- Whether Redis is out of memory, and so takes no newcomers.
-local full = false
-
-local function next_number()
-  mark = mark < micros and micros or mark + 1
-  return mark
-end
-
 local function grant(lock)
   lock.fence = next_number()
   return lock.fence

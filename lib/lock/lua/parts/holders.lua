@@ -1,5 +1,5 @@
 -- Who holds a lock. A writer is only let into an empty lock, so it is never in the sorted set.
---@include state.lua
+--@include table.lua
 
 local function fits(lock, permits, weight)
   if lock.used == 0 then

@@ -6,7 +6,7 @@
 local ALIVE_MS = 2000
 
 -- The tokens that were reserved in this batch, whose waiters are to be told.
-local reserved
+local reserved = {}
 
 local function advance(lock)
   while lock.alive and (lock.used == 0 or lock.permits ~= WRITE) do

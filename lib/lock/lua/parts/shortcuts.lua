@@ -1,25 +1,44 @@
--- Most locks have one holder and no queue. Taking and freeing those skips the lock's table, which
--- halves their cost. A shortcut takes (key, stored value, token, ms), and gives the action's reply
--- and the key's new value (false for none), or nothing if the whole action must run.
---@include actions.lua
+-- Most locks have one holder and no queue, and then need no table. A shortcut takes (key, stored
+-- value, token, ms, extra). It gives its action's reply and the key's new value (false for none), or
+-- nothing if the whole action must run.
+--@include state.lua
 
-local function take_free(key, value, token, ms)
-  if not value and not full then
-    local permits, weight = share_of(token)
-    local fence = next_number()
-    value = pack(LAYOUT, FORMAT, 0, fence, permits, weight, now + ms, token)
-    call('SET', key, value, 'PX', text_of(ms))
-    return fence, value
-  end
+local function hold_alone(key, token, ms, fence, permits, weight)
+  local value = pack(LAYOUT, FORMAT, 0, fence, permits, weight, now + ms, token)
+  call('SET', key, value, 'PX', text_of(ms))
+  return value
 end
 
-local function free_sole(_, value, token, ms)
-  if value and ms == 0 and byte(value) == FORMAT then
-    local _, crowded, _, _, _, expires, holder, rest = unpack_from(LAYOUT, value)
+-- The state's fields, if `token` is its only holder and nobody waits.
+local function held_alone(value, token)
+  if value and byte(value) == FORMAT then
+    local _, crowded, fence, permits, used, expires, holder, rest = unpack_from(LAYOUT, value)
     if holder == token and expires > now and crowded == 0 and rest > #value then
-      return 1, false
+      return expires, fence, permits, used
     end
   end
 end
 
-local SHORTCUTS = { [acquire] = take_free, [release] = free_sole }
+local function acquire_free(key, value, token, ms)
+  if not value and not full then
+    local fence = next_number()
+    return fence, hold_alone(key, token, ms, fence, share_of(token))
+  end
+end
+
+local function renew_alone(key, value, token, ms, least_fence)
+  local expires, fence, permits, used = held_alone(value, token)
+  if expires and expires <= now + ms then
+    mark = least_fence > mark and least_fence or mark
+    return 1, hold_alone(key, token, ms, least_fence > 0 and least_fence or fence, permits, used)
+  end
+end
+
+local function release_alone(_, value, token, ms)
+  if ms == 0 and held_alone(value, token) then
+    return 1, false
+  end
+end
+
+-- In the order of ACTIONS.
+local SHORTCUTS = { acquire_free, renew_alone, release_alone }
