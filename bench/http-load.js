@@ -17,7 +17,7 @@ export async function measureRoute(port, { callers, ms }) {
     socket.on('data', (chunk) => {
       idle.push(connection);
       if (chunk.toString('latin1', 9, 12) === '200') connection.resolve();
-      else connection.reject(new Error(`Unexpected response: ${chunk}`));
+      else connection.reject(new Error(`Unexpected response: ${chunk.toString()}`));
     });
     return connection;
   });

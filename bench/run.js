@@ -1,4 +1,4 @@
-// Usage: npm run bench -- [row...] [--all] [--rounds 5] [--ms 1000] [--write]
+// Usage: npm run bench -- [row...] [--all] [--rounds 5] [--ms 600] [--write]
 // With no row named, it runs those that have a target. --write puts the figures in the docs.
 import { parseArgs } from 'node:util';
 import { race } from './race.js';
@@ -11,7 +11,7 @@ const { values, positionals } = parseArgs({
     all: { type: 'boolean' },
     write: { type: 'boolean' },
     rounds: { type: 'string', default: '5' },
-    ms: { type: 'string', default: '1000' },
+    ms: { type: 'string', default: '600' },
   },
 });
 

@@ -65,6 +65,6 @@ test('a stored runOnce is replayed', async () => {
 test('on Cluster, a name keeps its hash tag', () => {
   const space = new KeySpace('', 'interlock', true);
   expect(
-    ['stock:42', 'user:1', 'report'].map((name) => space.keyIn(space.slotFor(name), name)),
-  ).toEqual(['interlock:{pt6}:stock:42', 'interlock:{pt6}:user:1', 'interlock:{pt6}:report']);
+    ['stock:42', 'user:2', 'cart:7'].map((name) => space.keyIn(space.slotFor(name), name)),
+  ).toEqual(['interlock:{pt6}:stock:42', 'interlock:{4mt}:user:2', 'interlock:{gio}:cart:7']);
 });
