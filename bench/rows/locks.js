@@ -79,7 +79,7 @@ export const lockRows = [
     title: '64 callers in 4 processes on one lock, 1 ms of work',
     callers: 64,
     processes: 4,
-    lengthen: 2,
+    lengthen: 4,
     target: 1,
     contestants: [ours(one, undefined, oneMillisecond), ...peers(one, oneMillisecond)],
   },

@@ -2,8 +2,7 @@ import { ShutdownError } from '../errors.js';
 import { Acquisition } from './acquisition.js';
 import { chain, currentFrame } from './chain.js';
 import type { Frame } from './chain.js';
-import { labelOf } from './claim.js';
-import type { Claim } from './claim.js';
+import { Claim, labelOf } from './claim.js';
 import { Entry } from './entry.js';
 import { EntryGroup } from './entry-group.js';
 import { LockLostError, LockTimeoutError } from './lock.errors.js';
@@ -29,7 +28,7 @@ export class Locker {
   /** A lock that the caller releases. It starts no chain, and joins one only to read. */
   take(key: string, terms: Terms, adopts?: string): Promise<Entry> {
     const outer = currentFrame();
-    return this.enter(this.claim(key, undefined, terms, outer, adopts), outer, false);
+    return this.enter(new Claim(key, undefined, terms, outer !== undefined, adopts), outer, false);
   }
 
   async run<T>(
@@ -40,7 +39,11 @@ export class Locker {
     adopts?: string,
   ): Promise<T> {
     const outer = currentFrame();
-    const entry = await this.enter(this.claim(key, name, terms, outer, adopts), outer, true);
+    const entry = await this.enter(
+      new Claim(key, name, terms, outer !== undefined, adopts),
+      outer,
+      true,
+    );
     let result: T;
     try {
       result = await chain.run(entry, work, entry);
@@ -67,7 +70,7 @@ export class Locker {
     try {
       for (const key of keys.toSorted()) {
         if (entries.has(key)) continue;
-        const claim = this.claim(key, name, terms, outer, undefined, startedAt);
+        const claim = new Claim(key, name, terms, outer !== undefined, undefined, startedAt);
         entries.set(key, await this.enter(claim, outer, true));
       }
       const group = new EntryGroup(entries, first, outer);
@@ -92,18 +95,6 @@ export class Locker {
     let lost: LockLostError | undefined;
     for (const entry of entries.values()) if (!(await entry.end())) lost ??= entry.hold.lost;
     return lost;
-  }
-
-  private claim(
-    key: string,
-    name: string | undefined,
-    terms: Terms,
-    outer: Frame | undefined,
-    adopts: string | undefined,
-    startedAt = performance.now(),
-  ): Claim {
-    const deadline = startedAt + terms.wait;
-    return { key, name, terms, startedAt, deadline, nested: outer !== undefined, adopts };
   }
 
   private enter(claim: Claim, outer: Frame | undefined, scoped: boolean): Promise<Entry> {

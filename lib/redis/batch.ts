@@ -107,6 +107,8 @@ export class Batch<Op extends Operation> extends Request {
 
   private complete(onlyCopy: boolean): void {
     if (this.finish() && onlyCopy) this.carrier.receipts.giveBack(this.receipt);
+    // V8 may have put these lists in its old heap, from where they would keep every caller alive.
+    this.operations.length = this.keys.length = this.args.length = 0;
   }
 
   private tooLate(): void {
