@@ -1,6 +1,7 @@
 import { AsyncResource } from 'node:async_hooks';
 import { defer, isObservable, Observable, observable, Subscription } from 'rxjs';
 import type { Subscriber } from 'rxjs';
+import { onAbort } from '../abort.js';
 import type { AnyMethod, Call } from './layer.js';
 
 /** Runs the layers, and in their midst `call.run(method)`. */
@@ -116,8 +117,7 @@ export class Invocation implements Call {
         work.unsubscribe();
       };
       if (signal.aborted) abort();
-      signal.addEventListener('abort', abort);
-      work.add(() => signal.removeEventListener('abort', abort));
+      work.add(onAbort(signal, abort));
     }
     if (work.closed) return work;
     work.add(source.subscribe({ next: (value) => subscriber.next(value), error, complete }));
