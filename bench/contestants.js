@@ -94,18 +94,19 @@ export function service(type, make, name = 'nestjs-interlock') {
 
 /**
  * Ours, through a provider's method.
- * @param {(api: Api) => Decorator[]} decorate
+ * @param {(api: Api) => Decorator[] | Promise<Decorator[]>} decorate
  * @param {(i: number) => unknown} argumentOf
+ * @param {(argument: any) => Promise<unknown>} work the method's body
  * @returns {Contestant}
  */
-export function decorated(decorate, argumentOf, name = 'nestjs-interlock') {
+export function decorated(decorate, argumentOf, work = async () => {}) {
   /** @type {Contestant['start']} */
   const start = async (servers) => {
-    const type = classWith(decorate(await interlock()), async () => {});
+    const type = classWith(await decorate(await interlock()), work);
     const instance = (await startApp(servers, [type])).get(type);
     return (i) => instance.run(argumentOf(i));
   };
-  return { name, role: 'ours', start };
+  return { name: 'nestjs-interlock', role: 'ours', start };
 }
 
 /**
@@ -117,7 +118,7 @@ export function decorated(decorate, argumentOf, name = 'nestjs-interlock') {
 export function peer(name, make) {
   return [false, true].map((enableAutoPipelining) => ({
     name: enableAutoPipelining ? `${name}, auto-pipelined` : name,
-    role: 'rival',
+    role: 'peer',
     async start(servers) {
       const each =
         servers.topology === 'quorum'
@@ -131,10 +132,10 @@ export function peer(name, make) {
 }
 
 /**
- * Makes a contestant the one to compare with.
+ * Makes a contestant of ours the one to compare with.
  * @type {(contestant: Contestant, name: string) => Contestant}
  */
-export const asRival = (contestant, name) => ({ ...contestant, name, role: 'rival' });
+export const asRival = (contestant, name) => ({ ...contestant, name, role: 'baseline' });
 
 /**
  * Makes a contestant one that is only shown.
@@ -145,6 +146,18 @@ export const asReference = (contestant, name = contestant.name) => ({
   name,
   role: 'reference',
 });
+
+/**
+ * An operation that takes the next item of a listing, and begins it again at its end.
+ * @param {() => AsyncIterator<unknown>} list
+ * @returns {Operation}
+ */
+export function nextOf(list) {
+  let items = list();
+  return async () => {
+    if ((await items.next()).done) items = list();
+  };
+}
 
 /**
  * Gives the i-th of `count` names, in an order that defeats caches.

@@ -1,9 +1,14 @@
-import { startCluster, startIndependent } from '../test/support/topologies.js';
+import { startCluster, startIndependent, startReplicated } from '../test/support/topologies.js';
+import { startLink } from './link.js';
 
 /** @import { Topology } from './types.js' */
 
+const ROUND_TRIP_MS = 2;
+
 const starters = {
   single: () => startIndependent({ count: 1 }),
+  replicated: () => startReplicated(),
+  distant: () => startIndependent({ count: 1 }),
   quorum: () => startIndependent({ count: 3 }),
   cluster: () => startCluster(),
 };
@@ -21,12 +26,13 @@ const FLUSH = `
  */
 export async function deploy(topology = 'single') {
   const group = await starters[topology]();
-  const { servers } = group;
-  const addresses = servers.map(({ host, port }) => ({ host, port }));
+  const servers = topology === 'replicated' ? group.servers.slice(0, 1) : group.servers;
+  const link = topology === 'distant' ? await startLink(servers[0], ROUND_TRIP_MS) : undefined;
+  const addresses = (link ? [link] : servers).map(({ host, port }) => ({ host, port }));
   const clients = servers.map(({ client }) => client);
 
   /**
-   * The sum, over all servers, of the numbers that `pattern` captures in a section of INFO.
+   * The sum, over all primaries, of the numbers that `pattern` captures in a section of INFO.
    * @param {string} section
    * @param {RegExp} pattern
    */
@@ -41,8 +47,9 @@ export async function deploy(topology = 'single') {
     cpuSeconds: () => total('cpu', /^used_cpu_(?:sys|user):(.*)/gm),
     scriptCalls: () => total('commandstats', /^cmdstat_eval(?:sha)?:calls=(\d+)/gm),
     commands: () => total('commandstats', /^cmdstat_(?:eval|evalsha|info|wait):calls=(\d+)/gm),
+    replicaBytes: () => total('replication', /^master_repl_offset:(\d+)/gm),
     usedMiB: async () => (await total('memory', /^used_memory:(\d+)/gm)) / 2 ** 20,
     flush: () => Promise.all(clients.map((client) => client.eval(FLUSH, 0))),
-    stop: () => group.stop(),
+    stop: () => (link?.stop(), group.stop()),
   };
 }

@@ -1,11 +1,17 @@
 import { once } from 'node:events';
 import { connect } from 'node:net';
 import { measure } from './measure.js';
+import { pause } from './pause.js';
 
 /** @import { Socket } from 'node:net' */
 /** @import { Round } from './types.js' */
 
 /** @typedef {{ socket: Socket, resolve: (value?: unknown) => void, reject: (error: Error) => void }} Connection */
+
+const PAUSE_MS = 0.2;
+
+let sent = 0;
+const request = () => `GET / HTTP/1.1\r\nHost: 127.0.0.1\r\nIdempotency-Key: ${sent++}\r\n\r\n`;
 
 /**
  * Loads a route over keep-alive connections. It is a bare socket client, because on a small machine
@@ -14,7 +20,6 @@ import { measure } from './measure.js';
  * @param {Round} round
  */
 export async function measureRoute(port, { callers, ms }) {
-  const request = Buffer.from('GET / HTTP/1.1\r\nHost: 127.0.0.1\r\n\r\n');
   const sockets = Array.from({ length: callers }, () =>
     connect({ host: '127.0.0.1', port, noDelay: true }),
   );
@@ -35,11 +40,21 @@ export async function measureRoute(port, { callers, ms }) {
       const connection = /** @type {Connection} */ (idle.pop());
       connection.resolve = resolve;
       connection.reject = reject;
-      connection.socket.write(request);
+      connection.socket.write(request());
     });
+  // On loopback a write pays for waking its reader, which a server with remote clients is spared.
+  // That would tax a route that answers one by one, and not one that answers in batches. So this
+  // process never waits on its sockets: it looks at them between short pauses.
+  let polling = setImmediate(function poll() {
+    pause(PAUSE_MS);
+    polling = setImmediate(poll);
+  });
   try {
+    // A busy server accepts one connection a turn of its event loop, so all are in use before it is.
+    await Promise.all(sockets.map(get));
     return await measure(get, { callers, ms });
   } finally {
+    clearImmediate(polling);
     for (const socket of sockets) socket.destroy();
   }
 }

@@ -1,9 +1,14 @@
 import { fork } from 'node:child_process';
+import { join } from 'node:path';
+import { condaBin } from '../scripts/conda.js';
 import { deploy } from './deployment.js';
 import { measureRoute } from './http-load.js';
 
 /** @import { ChildProcess } from 'node:child_process' */
-/** @import { Figures, Measurement, Result, Round, Row } from './types.js' */
+/** @import { Figures, Measurement, Outcome, Round, Row } from './types.js' */
+
+const CALLERS = 128;
+const LONE_WARM_UP_MS = 1000;
 
 /** @param {number[]} numbers */
 const median = (numbers) => numbers.toSorted((a, b) => a - b)[numbers.length >> 1];
@@ -27,79 +32,103 @@ function reply(child) {
 
 /** @param {Row} row @param {number} index @param {Awaited<ReturnType<typeof deploy>>} deployment */
 async function startContestant(row, index, deployment) {
-  const { processes = 1, callers = 128 } = { ...row, ...row.contestants[index] };
+  const { processes = 1, callers: ownCallers } = {
+    processes: row.processes,
+    ...row.contestants[index],
+  };
   const setting = JSON.stringify({ id: row.id, index, servers: deployment.servers });
+  const execPath = row.node ? join(condaBin(`nodejs=${row.node}`), 'node') : process.execPath;
   const children = Array.from({ length: processes }, () =>
-    fork(new URL('worker.js', import.meta.url), [setting]),
+    fork(new URL('worker.js', import.meta.url), [setting], { execPath }),
   );
   const [{ port }] = await Promise.all(children.map(reply));
   /** @param {Round} round */
   const ask = (round) => Promise.all(children.map((child) => (child.send(round), reply(child))));
+  const counters = () =>
+    Promise.all([deployment.cpuSeconds(), deployment.scriptCalls(), deployment.replicaBytes()]);
 
   /**
-   * @param {number} ms
+   * @param {Round} round
    * @returns {Promise<Figures>}
    */
-  async function round(ms) {
+  async function round({ callers: rowCallers, ms }) {
+    const callers = ownCallers ?? rowCallers;
     if (!row.keepsData) await deployment.flush();
     await row.beforeRound?.(deployment.client);
-    const [cpu, calls] = [await deployment.cpuSeconds(), await deployment.scriptCalls()];
+    const before = await counters();
     const parts = port
       ? [{ ...(await measureRoute(port, { callers, ms })), ...(await ask({ callers, ms }))[0] }]
-      : await ask({ callers: callers / processes, ms });
+      : await ask({ callers: Math.ceil(callers / processes), ms });
     /** @param {keyof Measurement} field */
     const most = (field) => Math.max(...parts.map((part) => part[field]));
     const count = sum(parts.map((part) => part.count));
+    const [redisSeconds, scriptCalls, replicaBytes] = (await counters()).map(
+      (after, i) => (after - before[i]) / count,
+    );
     return {
       perSecond: count / most('seconds'),
       p99Ms: most('p99Ms'),
       longestMs: most('longestMs'),
       peakMiB: most('peakMiB'),
-      redisMicros: (((await deployment.cpuSeconds()) - cpu) * 1e6) / count,
-      scriptCalls: ((await deployment.scriptCalls()) - calls) / count,
+      nodeMicros: (sum(parts.map((part) => part.cpuSeconds)) * 1e6) / count,
+      redisMicros: redisSeconds * 1e6,
+      scriptCalls,
+      replicaBytes,
     };
   }
 
   return { round, stop: () => children.forEach((child) => child.kill()) };
 }
 
+/** @param {Figures[]} rounds */
+function medians(rounds) {
+  const fields = /** @type {(keyof Figures)[]} */ (Object.keys(rounds[0]));
+  const figures = { ...rounds[0] };
+  for (const field of fields) figures[field] = median(rounds.map((round) => round[field]));
+  return { ...figures, peakMiB: Math.max(...rounds.map((round) => round.peakMiB)) };
+}
+
 /**
- * Runs a row's contestants in alternation, after a round to warm up, and gives their medians.
+ * Runs a row's contestants in alternation, with each count of callers, and gives their medians.
  * @param {Row} row
- * @param {{ rounds: number, ms: number }} options
- * @returns {Promise<Result[]>}
+ * @param {{ rounds: number, ms: number, curve?: number[] }} options
+ * @returns {Promise<Outcome[]>}
  */
-export async function race(row, { rounds, ms }) {
+export async function race(row, { rounds, ms, curve = row.curve ?? [row.callers ?? CALLERS] }) {
   const deployment = await deploy(row.topology);
+  /** @type {Awaited<ReturnType<typeof startContestant>>[]} */
   const contestants = [];
+  /** @param {number} callers @param {number} length */
+  const takeTurns = async (callers, length) => {
+    const figures = [];
+    for (const { round } of contestants) figures.push(await round({ callers, ms: length }));
+    return figures;
+  };
   try {
     await row.beforeAll?.(deployment.client);
-    for (const index of row.contestants.keys())
-      contestants.push(await startContestant(row, index, deployment));
-    /** @type {Figures[][]} */
-    const results = contestants.map(() => []);
-    for (let round = 0; round <= rounds; round++) {
-      for (const [index, contestant] of contestants.entries()) {
-        const result = await contestant.round(ms * (row.lengthen ?? 1));
-        if (round > 0) results[index].push(result);
-      }
-    }
-    return row.contestants.map(({ name, role }, index) => {
-      /** @param {keyof Figures} field */
-      const medianOf = (field) => median(results[index].map((result) => result[field]));
-      return {
+    await Promise.all(
+      row.contestants.map(async (_, index) => {
+        contestants[index] = await startContestant(row, index, deployment);
+      }),
+    );
+    const length = ms * (row.lengthen ?? 1);
+    // Few callers make few calls, and V8 optimizes by the count of calls.
+    await takeTurns(curve[0], curve[0] < 16 ? Math.max(length, LONE_WARM_UP_MS) : length);
+    const outcomes = [];
+    for (const callers of curve) {
+      /** @type {Figures[][]} */
+      const turns = [];
+      while (turns.length < rounds) turns.push(await takeTurns(callers, length));
+      const results = row.contestants.map(({ name, role }, index) => ({
         name,
         role,
-        perSecond: medianOf('perSecond'),
-        p99Ms: medianOf('p99Ms'),
-        longestMs: medianOf('longestMs'),
-        redisMicros: medianOf('redisMicros'),
-        scriptCalls: medianOf('scriptCalls'),
-        peakMiB: Math.max(...results[index].map((result) => result.peakMiB)),
-      };
-    });
+        ...medians(turns.map((figures) => figures[index])),
+      }));
+      outcomes.push({ callers, results });
+    }
+    return outcomes;
   } finally {
-    for (const contestant of contestants) contestant.stop();
+    contestants.forEach((contestant) => contestant.stop());
     await deployment.stop();
   }
 }

@@ -1,7 +1,7 @@
 import type { Redis } from 'ioredis';
 import type { Address } from '../test/support/fault-proxy.js';
 
-export type Topology = 'single' | 'cluster' | 'quorum';
+export type Topology = 'single' | 'replicated' | 'distant' | 'cluster' | 'quorum';
 
 export interface Servers {
   topology: Topology;
@@ -20,8 +20,8 @@ export interface Load {
 
 export interface Contestant extends Load {
   name: string;
-  /** Ours is compared with the fastest rival. A reference is only shown. */
-  role: 'ours' | 'rival' | 'reference';
+  /** Ours is compared with the fastest peer, or else with a baseline. A reference is only shown. */
+  role: 'ours' | 'peer' | 'baseline' | 'reference';
   /** Runs in a process of its own. Gives the operation, or for an HTTP row the port to load. */
   start(servers: Servers): Promise<Operation | number>;
 }
@@ -31,8 +31,13 @@ export interface Row extends Load {
   id: string;
   title: string;
   contestants: Contestant[];
-  /** The ratio to the fastest rival that we aim for. */
   target?: number;
+  /** Set on a row that repeats another under other conditions, and names its table in the docs. */
+  variant?: string;
+  /** The counts of callers to run with, in place of `callers`. */
+  curve?: number[];
+  /** The major version of Node for the contestants. By default the one that runs the benchmark. */
+  node?: number;
   topology?: Topology;
   /** A factor on the length of a round. */
   lengthen?: number;
@@ -54,6 +59,7 @@ export interface Measurement {
   longestMs: number;
   p99Ms: number;
   peakMiB: number;
+  cpuSeconds: number;
 }
 
 export interface Figures {
@@ -61,15 +67,20 @@ export interface Figures {
   p99Ms: number;
   longestMs: number;
   peakMiB: number;
+  /** The app's CPU time for each operation. */
+  nodeMicros: number;
   /** Redis's CPU time for each operation. */
   redisMicros: number;
   /** Scripts that Redis ran for each operation. */
   scriptCalls: number;
+  /** What Redis sent to its replica for each operation. */
+  replicaBytes: number;
 }
 
 export type Result = Pick<Contestant, 'name' | 'role'> & Figures;
 
+/** A row's results with one count of callers. */
 export interface Outcome {
-  row: Row;
+  callers: number;
   results: Result[];
 }

@@ -3,5 +3,8 @@ import { lockRows } from './locks.js';
 import { onceRows } from './once.js';
 import { routeRows } from './routes.js';
 import { scriptRows } from './scripts.js';
+import { variantsOf } from './variants.js';
 
-export const rows = [...limitRows, ...lockRows, ...onceRows, ...scriptRows, ...routeRows];
+const plain = [...limitRows, ...lockRows, ...onceRows, ...scriptRows, ...routeRows];
+
+export const rows = [...variantsOf(plain), ...plain];

@@ -1,4 +1,4 @@
-import { asRival, decorated, names, peer, service } from '../contestants.js';
+import { asRival, decorated, names, nextOf, peer, service } from '../contestants.js';
 
 /** @import { RateLimitPolicy } from 'nestjs-interlock' */
 /** @import { MakeOperation } from '../contestants.js' */
@@ -80,24 +80,36 @@ function feature(id, title, make) {
   return { id, title, contestants: [service('RateLimitService', make), consume] };
 }
 
+/** @param {number} count @returns {Row} */
+function listing(count) {
+  const contestant = service('RateLimitService', async (limiter) => {
+    await Promise.all(Array.from({ length: count }, (_, i) => limiter.block(policy, i, '1h')));
+    return nextOf(() => limiter.limited());
+  });
+  return {
+    id: `limited-${count}`,
+    title: `each item of \`limited\`, with ${count.toLocaleString('en-US')} subjects`,
+    callers: 1,
+    keepsData: true,
+    contestants: [contestant],
+  };
+}
+
 /** @type {Row[]} */
 export const limitRows = [
   ...ALGORITHMS.map((algorithm) => ({
     id: algorithm,
     title: `${algorithm.replace('-', ' ')}, 10,000 subjects`,
-    target: 2.5,
     contestants: [ours({ algorithm }, many), ...flexible(many)],
   })),
   {
     id: 'limit-hot',
     title: 'limit, one subject, admitted',
-    target: 4,
     contestants: [ours({}, one), ...flexible(one)],
   },
   {
     id: 'limit-denied',
     title: 'limit, one subject, denied',
-    target: 1,
     contestants: [
       ours({ limit: 10 }, one),
       ...flexible(one, { points: 10, inMemoryBlockOnConsumed: 10 }),
@@ -107,45 +119,32 @@ export const limitRows = [
     id: 'limit-flood',
     title: 'flood of denied calls, 8 callers',
     callers: 8,
-    target: 1,
     contestants: [
       ours({ limit: 10 }, one),
       ...flexible(one, { points: 10, inMemoryBlockOnConsumed: 10 }),
     ],
   },
-  { id: 'limit-stack', title: 'three stacked limits', target: 3, contestants: [stacked, ...union] },
+  { id: 'limit-stack', title: 'three stacked limits', contestants: [stacked, ...union] },
   {
     id: 'limit-cluster',
     title: 'limit on a 3-node Cluster',
     topology: 'cluster',
-    target: 1,
-    contestants: [ours({}, many), ...flexible(many)],
-  },
-  {
-    id: 'limit-alone',
-    title: 'limit, one caller',
-    callers: 1,
-    target: 0.8,
     contestants: [ours({}, many), ...flexible(many)],
   },
   {
     id: 'limit-calendar',
     title: 'calendar window, 10,000 subjects',
-    target: 0.9,
     contestants: [
       ours({ window: { calendar: 'month', timeZone: 'Asia/Tokyo' } }, many),
       asRival(ours({ algorithm: 'fixed-window' }, many), 'our fixed window'),
     ],
   },
-  {
-    ...feature(
-      'settle',
-      '`consume` and `settle`, half of them over the estimate',
-      (limiter) => async (i) =>
-        limiter.settle(await limiter.consume(estimated, many(i)), (i * 37) % 200),
-    ),
-    target: 0.45,
-  },
+  feature(
+    'settle',
+    '`consume` and `settle`, half of them over the estimate',
+    (limiter) => async (i) =>
+      limiter.settle(await limiter.consume(estimated, many(i)), (i * 37) % 200),
+  ),
   {
     id: 'limit-full',
     title: 'sliding window with all its 64 steps in use, 1,000 subjects',
@@ -195,16 +194,12 @@ export const limitRows = [
     const padding = 'x'.repeat(4096);
     return (i) => limiter.consume(policy, [many(i), padding]);
   }),
+  ...[100, 10_000].map(listing),
   {
     id: 'limit-million',
     title: 'limit, 1,000,000 subjects',
     keepsData: true,
     lengthen: 2,
     contestants: [ours({ name: 'wide' }, names(1_000_000)), asRival(consume, '10,000 subjects')],
-  },
-  {
-    id: 'limit-crowd',
-    title: 'limit, 1,280 callers',
-    contestants: [{ ...ours({}, many), callers: 1280 }, asRival(consume, '128 callers')],
   },
 ];

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { asRival, decorated, names, peer, service } from '../contestants.js';
+import { asRival, decorated, names, nextOf, peer, service } from '../contestants.js';
 
 /** @import { LockOptions } from 'nestjs-interlock' */
 /** @import { Client, MakeOperation } from '../contestants.js' */
@@ -14,6 +14,7 @@ const one = () => 'hot';
 const nothing = async () => {};
 const oneMillisecond = () => sleep(1);
 const WAIT_MS = 60_000;
+const DEFAULT_RETRY_MS = 10;
 
 /** @param {KeyOf} key @param {LockOptions} [options] @param {Work} work */
 function ours(key, options, work = nothing) {
@@ -24,8 +25,8 @@ function ours(key, options, work = nothing) {
  * @param {(exports: typeof import('redis-semaphore'), client: Client, clients: Client[]) => (i: number) => PeerLock} make
  * @param {Work} work
  */
-function semaphorePeer(make, work = nothing) {
-  return peer('redis-semaphore', async (client, clients) => {
+function semaphorePeer(make, work = nothing, name = 'redis-semaphore') {
+  return peer(name, async (client, clients) => {
     const lockFor = make(await import('redis-semaphore'), client, clients);
     return async (i) => {
       const lock = lockFor(i);
@@ -40,12 +41,13 @@ function semaphorePeer(make, work = nothing) {
 }
 
 /** @param {KeyOf} key @param {Work} [work] */
-function mutex(key, work) {
+function mutex(key, work, retryInterval = DEFAULT_RETRY_MS) {
   return semaphorePeer(
     ({ Mutex }, client) =>
       (i) =>
-        new Mutex(client, key(i), { acquireTimeout: WAIT_MS }),
+        new Mutex(client, key(i), { acquireTimeout: WAIT_MS, retryInterval }),
     work,
+    retryInterval === DEFAULT_RETRY_MS ? undefined : `redis-semaphore, ${retryInterval} ms retries`,
   );
 }
 
@@ -65,8 +67,14 @@ const semaphore = (key, size) =>
       (i) =>
         new Semaphore(client, key(i), size),
   );
-/** @param {KeyOf} key @param {Work} [work] */
-const peers = (key, work) => [...mutex(key, work), ...redlock((i) => [key(i)], work)];
+const peers = [...mutex(many), ...redlock((i) => [many(i)])];
+/** Auto-pipelining only delays a lock that passes from hand to hand, so it is left out here. */
+const contenders = [
+  ours(one, undefined, oneMillisecond),
+  mutex(one, oneMillisecond)[0],
+  mutex(one, oneMillisecond, 1)[0],
+  redlock(() => [one()], oneMillisecond)[0],
+];
 /** @param {number} i */
 const three = (i) => [many(3 * i), many(3 * i + 1), many(3 * i + 2)];
 const exclusive = asRival(ours(many), 'our exclusive lock');
@@ -76,21 +84,34 @@ function feature(id, title, make) {
   return { id, title, contestants: [service('LockService', make), exclusive] };
 }
 
+/** @param {number} count @returns {Row} */
+function listing(count) {
+  const contestant = service('LockService', async (locks) => {
+    await Promise.all(Array.from({ length: count }, (_, i) => locks.acquire(['held', i])));
+    return nextOf(() => locks.list());
+  });
+  return {
+    id: `list-${count}`,
+    title: `each item of \`list\`, with ${count.toLocaleString('en-US')} locks`,
+    callers: 1,
+    keepsData: true,
+    contestants: [contestant],
+  };
+}
+
 /** @type {Row[]} */
 export const lockRows = [
   {
     id: 'lock',
     title: '`withLock`, 10,000 keys',
-    target: 3,
-    contestants: [ours(many), ...peers(many)],
+    contestants: [ours(many), ...peers],
   },
   {
     id: 'lock-decorator',
     title: '`@Locked`, 10,000 keys',
-    target: 3,
     contestants: [
       decorated(({ Locked }) => [Locked('user', { by: (id) => String(id) })], many),
-      ...peers(many),
+      ...peers,
     ],
   },
   {
@@ -99,37 +120,40 @@ export const lockRows = [
     callers: 64,
     processes: 4,
     lengthen: 4,
-    target: 1,
-    contestants: [ours(one, undefined, oneMillisecond), ...peers(one, oneMillisecond)],
+    contestants: contenders,
+  },
+  {
+    id: 'lock-contended-distant',
+    title: '24 callers in 3 processes on one lock, 1 ms of work, 2 ms away',
+    topology: 'distant',
+    callers: 24,
+    processes: 3,
+    lengthen: 4,
+    contestants: contenders,
   },
   {
     id: 'semaphore',
     title: 'semaphore, 10,000 keys',
-    target: 2,
     contestants: [ours(many, { permits: 10 }), ...semaphore(many, 10)],
   },
   {
     id: 'semaphore-hot',
     title: 'semaphore, one key',
-    target: 2,
     contestants: [ours(one, { permits: 2000 }), ...semaphore(one, 2000)],
   },
   {
     id: 'read',
     title: 'read lock, 10,000 keys',
-    target: 0.6,
     contestants: [ours(many, { mode: 'read' }), exclusive],
   },
   {
     id: 'read-hot',
     title: 'read lock, one key',
-    target: 0.6,
     contestants: [ours(one, { mode: 'read' }), exclusive],
   },
   {
     id: 'multi-lock',
     title: '`withLocks`, three keys',
-    target: 2,
     contestants: [
       service('LockService', (locks) => (i) => locks.withLocks(three(i), nothing)),
       ...redlock(three),
@@ -139,7 +163,6 @@ export const lockRows = [
     id: 'redlock',
     title: 'Redlock on three servers',
     topology: 'quorum',
-    target: 2,
     contestants: [
       ours(many),
       ...semaphorePeer(
@@ -154,15 +177,7 @@ export const lockRows = [
     id: 'lock-cluster',
     title: 'lock on a 3-node Cluster',
     topology: 'cluster',
-    target: 1,
     contestants: [ours(many), ...mutex(many)],
-  },
-  {
-    id: 'lock-alone',
-    title: 'lock, one caller',
-    callers: 1,
-    target: 0.8,
-    contestants: [ours(many), ...peers(many)],
   },
   feature(
     'acquire',
@@ -197,6 +212,7 @@ export const lockRows = [
     (locks) => () => locks.tryAcquire('busy', { renew: false }),
   ),
   feature('inspect', '`inspect`', (locks) => (i) => locks.inspect(many(i))),
+  ...[100, 10_000].map(listing),
   {
     id: 'waiters',
     title: '1,000 waiters on one key',
@@ -216,10 +232,5 @@ export const lockRows = [
       }),
       asRival(exclusive, 'none held'),
     ],
-  },
-  {
-    id: 'lock-crowd',
-    title: 'lock, 1,280 callers',
-    contestants: [{ ...ours(many), callers: 1280 }, asRival(exclusive, '128 callers')],
   },
 ];

@@ -1,4 +1,4 @@
-import { service } from '../contestants.js';
+import { asRival, decorated, service } from '../contestants.js';
 
 /** @import { Contestant, Operation, Row } from '../types.js' */
 
@@ -9,14 +9,17 @@ const REPLAYED_KEYS = 10_000;
 /** @param {number} i */
 const bodyOf = (i) => ({ amount: 1999, currency: 'EUR', card: `card_${i}` });
 /** @param {string} id */
-const resultOf = (id) => ({ id, status: 'paid', amount: 1999 });
+const small = (id) => ({ id, status: 'paid', amount: 1999 });
+const receipt = 'x'.repeat(16_384);
+/** @param {string} id */
+const large = (id) => ({ ...small(id), receipt });
 
 /**
  * The same two contestants under one load. Both store a fingerprint of the body, and the result.
  * @param {(charge: Charge) => Operation | Promise<Operation>} load
  * @returns {Contestant[]}
  */
-function contestants(load) {
+function contestants(load, resultOf = small) {
   const ours = service('OnceService', (once) =>
     load(async (id, fingerprint) => {
       const { replayed } = await once.run(['charge', id], async () => resultOf(id), {
@@ -40,32 +43,79 @@ function contestants(load) {
       return false;
     });
   };
-  return [ours, { name: '@node-idempotency/core', role: 'rival', start }];
+  return [ours, { name: '@node-idempotency/core', role: 'peer', start }];
 }
+
+/** @param {Charge} charge @returns {Operation} */
+const firstCalls = (charge) => async (i) => {
+  if (await charge(`id${i}`, bodyOf(i))) throw new Error('A first call was replayed.');
+};
+
+/** @param {number} count @returns {(charge: Charge) => Promise<Operation>} */
+const replays = (count) => async (charge) => {
+  /** @param {number} i */
+  const call = (i) => charge(`id${i % count}`, bodyOf(i % count));
+  for (let from = 0; from < count; from += 100)
+    await Promise.all(Array.from({ length: 100 }, (_, i) => call(from + i)));
+  return async (i) => {
+    if (!(await call(i))) throw new Error('A replay ran the work.');
+  };
+};
+
+/** @param {(i: number) => number} keyOf */
+const idempotent = (keyOf) =>
+  decorated(
+    ({ Idempotent }) => [
+      Idempotent({ by: (i) => `id${Number(i)}`, fingerprint: (i) => bodyOf(Number(i)) }),
+    ],
+    keyOf,
+    async (i) => small(`id${i}`),
+  );
+
+const [first, firstOfPeer] = contestants(firstCalls);
+const [replay, replayOfPeer] = contestants(replays(REPLAYED_KEYS));
+
+// With no scheduler to tell the time, each call is a tick of its own.
+const tick = decorated(
+  async ({ OncePerTick }) => [(await import('@nestjs/schedule')).Cron('* * * * *'), OncePerTick()],
+  () => undefined,
+);
 
 /** @type {Row[]} */
 export const onceRows = [
-  {
-    id: 'once',
-    title: 'Idempotent call, the first',
-    target: 2,
-    contestants: contestants((charge) => async (i) => {
-      if (await charge(`id${i}`, bodyOf(i))) throw new Error('A first call was replayed.');
-    }),
-  },
+  { id: 'once', title: '`once.run`, a first call', contestants: [first, firstOfPeer] },
   {
     id: 'once-replay',
-    title: 'Idempotent call, a replay',
-    target: 2,
+    title: '`once.run`, a replay',
     keepsData: true,
-    contestants: contestants(async (charge) => {
-      /** @param {number} i */
-      const call = (i) => charge(`id${i % REPLAYED_KEYS}`, bodyOf(i % REPLAYED_KEYS));
-      for (let from = 0; from < REPLAYED_KEYS; from += 100)
-        await Promise.all(Array.from({ length: 100 }, (_, i) => call(from + i)));
-      return async (i) => {
-        if (!(await call(i))) throw new Error('A replay ran the work.');
-      };
-    }),
+    contestants: [replay, replayOfPeer],
+  },
+  {
+    id: 'once-large',
+    title: '`once.run`, a first call with a 16 KiB result',
+    contestants: contestants(firstCalls, large),
+  },
+  {
+    id: 'once-large-replay',
+    title: '`once.run`, a replay of 16 KiB',
+    keepsData: true,
+    contestants: contestants(replays(1000), large),
+  },
+  {
+    id: 'once-decorator',
+    title: '`@Idempotent` on a provider, a first call',
+    contestants: [idempotent((i) => i), firstOfPeer],
+  },
+  {
+    id: 'once-decorator-replay',
+    title: '`@Idempotent` on a provider, a replay',
+    keepsData: true,
+    contestants: [idempotent((i) => i % REPLAYED_KEYS), replayOfPeer],
+  },
+  {
+    id: 'once-tick',
+    title: 'a tick of `@OncePerTick`, one caller',
+    callers: 1,
+    contestants: [tick, asRival(first, 'our `once.run`')],
   },
 ];

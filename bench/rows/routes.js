@@ -48,7 +48,7 @@ function ours(platform, decorate) {
 function throttler(platform) {
   return [false, true].map((enableAutoPipelining) => ({
     name: `@nestjs/throttler${enableAutoPipelining ? ', auto-pipelined' : ''}`,
-    role: 'rival',
+    role: 'peer',
     async start(servers) {
       const { ThrottlerGuard, ThrottlerModule } = await import('@nestjs/throttler');
       const { ThrottlerStorageRedisService } = await import('@nest-lab/throttler-storage-redis');
@@ -77,12 +77,14 @@ let requests = 0;
 /** @param {Api} api */
 const locked = ({ Locked }) => [Locked('request', { byRequest: () => ++requests })];
 
+/** @param {Api} api */
+const idempotent = ({ Idempotent }) => [Idempotent({ scope: () => 'tenant' })];
+
 /** @type {Row[]} */
 export const routeRows = [
-  ...Object.entries({ Fastify: 1.7, Express: 1 }).map(([platform, target]) => ({
+  ...['Fastify', 'Express'].map((platform) => ({
     id: platform.toLowerCase(),
     title: `guarded route on ${platform}`,
-    target,
     lengthen: 2,
     contestants: [ours(platform, limited), ...throttler(platform), bare(platform, 'reference')],
   })),
@@ -90,6 +92,12 @@ export const routeRows = [
     id: 'fastify-locked',
     title: '`@Locked` with `byRequest` on Fastify',
     lengthen: 2,
-    contestants: [ours('Fastify', locked), bare('Fastify', 'rival')],
+    contestants: [ours('Fastify', locked), bare('Fastify', 'baseline')],
+  },
+  {
+    id: 'fastify-idempotent',
+    title: '`@Idempotent` on Fastify, first requests',
+    lengthen: 2,
+    contestants: [ours('Fastify', idempotent), bare('Fastify', 'baseline')],
   },
 ];

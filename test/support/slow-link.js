@@ -5,17 +5,18 @@ import { connect, createServer } from 'node:net';
 
 /**
  * Puts a server at a distance: a proxy on loopback that holds each byte for half of `roundTripMs`,
- * and at least a millisecond, in either direction.
+ * in either direction.
  * @param {{ host: string, port: number }} target
  * @param {number} roundTripMs
+ * @param {(send: () => void, ms: number) => unknown} delay Node's timers take at least a millisecond
  */
-export async function startSlowLink({ host, port }, roundTripMs) {
+export async function startSlowLink({ host, port }, roundTripMs, delay = setTimeout) {
   /** @type {Set<Socket>} */
   const sockets = new Set();
   /** @param {Socket} from @param {Socket} to */
   const relay = (from, to) => {
     sockets.add(from);
-    from.on('data', (chunk) => setTimeout(() => to.write(chunk), roundTripMs / 2));
+    from.on('data', (chunk) => delay(() => to.write(chunk), roundTripMs / 2));
     from.on('error', () => {}).on('close', () => sockets.delete(from) && to.destroy());
   };
   const server = createServer({ noDelay: true }, (client) => {
