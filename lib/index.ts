@@ -1,3 +1,8 @@
+/**
+ * Setting the package up, with its events and the keys and errors that all features share.
+ *
+ * @module module
+ */
 export type { Duration, Replicas } from './common/checks.js';
 export {
   ClientGoneError,

@@ -99,10 +99,11 @@ const exported = [
 ];
 
 /**
- * Locks, rate limits and scripts on Redis. Import it once; it is global.
+ * Locks, rate limits, once-runs and scripts on Redis. Import it once; it is global.
  *
  * @example
- * InterlockModule.forRoot({ redis: 'redis://127.0.0.1:6379' })
+ * @Module({ imports: [InterlockModule.forRoot({ redis: 'redis://127.0.0.1:6379' })] })
+ * export class AppModule {}
  */
 @Global()
 @Module({})

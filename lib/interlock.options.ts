@@ -35,7 +35,7 @@ export interface InterlockOptions extends ScriptModuleOptions, TransactionModule
   timeout?: Duration;
   /** How many operations may wait for Redis before more are refused. Default 250,000. */
   maxPending?: number;
-  /** How long lock holders get to finish at shutdown. Default `'10s'`. */
+  /** How long holders and waiters get to finish at shutdown. Default `'10s'`. */
   shutdownGrace?: Duration;
   /** Defaults for locks, and the servers for Redlock. */
   lock?: LockModuleOptions;

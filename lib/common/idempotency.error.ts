@@ -7,10 +7,12 @@ const KINDS = {
   RESULT_NOT_KEPT: [410, 'The first request with this id has run, but its result was not kept'],
 } as const;
 
+/** Why a repeat was refused. */
 export type IdempotencyCode = keyof typeof KINDS;
 
 /** The id has been used before, and this call can neither run nor get the first one's result. */
 export class IdempotencyError extends InterlockError {
+  /** `ID_REUSED` (422), `IN_PROGRESS` (409), `OUTCOME_UNKNOWN` (409) or `RESULT_NOT_KEPT` (410). */
   declare readonly code: IdempotencyCode;
   override readonly retryAfterMs?: number;
 

@@ -10,7 +10,12 @@ export const MODULE = 'InterlockModule.forRoot';
 export const FEATURE_OPTIONS = Symbol('FEATURE_OPTIONS');
 export const FEATURE = 'InterlockModule.forFeature';
 
-/** The injection token of the client that `@InjectRedis()` gives. */
+/**
+ * The injection token of the client that `@InjectRedis()` gives.
+ *
+ * @example
+ * const client = app.get<Redis>(REDIS_CLIENT);
+ */
 export const REDIS_CLIENT = Symbol('REDIS_CLIENT');
 
 /**

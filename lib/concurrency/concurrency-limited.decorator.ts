@@ -22,16 +22,17 @@ export interface ConcurrencyOptions<A extends unknown[]> {
   name?: string;
   /** How many calls may run at once. `Infinity` counts nothing. A function may give 0, which denies. */
   limit: Amount | ((...args: A) => Eventually<Amount>);
-  /** Exempts a call from this limit. */
+  /** Exempts a call from this limit. Default `false`. */
   skip?: boolean | ((...args: A) => Eventually<boolean>);
   /** How long a call queues for a permit before it is denied. Default 0. */
   wait?: Duration;
-  /** Default: that of the module's `rateLimit`, which is `'reject'`. */
+  /** What happens while Redis is down. Default: that of the module's `rateLimit`, `'reject'`. */
   onUnavailable?: OnUnavailable;
 }
 
 /** A cap on a method's calls: by its arguments, or for all of them together. */
 export interface ArgumentConcurrencyOptions<A extends unknown[]> extends ConcurrencyOptions<A> {
+  /** Gives the subject from the method's arguments. Without it, all calls count together. */
   by?: (...args: A) => Eventually<KeyResult>;
 }
 
@@ -39,6 +40,7 @@ export interface ArgumentConcurrencyOptions<A extends unknown[]> extends Concurr
 export interface RequestConcurrencyOptions<R = DefaultRequest> extends ConcurrencyOptions<
   RequestArgs<R>
 > {
+  /** Gives the subject from the request, after the guards have run. */
   byRequest: (...args: RequestArgs<R>) => Eventually<KeyResult>;
 }
 
@@ -48,7 +50,9 @@ const COUNT = Symbol('concurrency limits');
  * Caps the requests that are in flight at once for each subject, over all instances of the app.
  *
  * @example
+ * @Get('export')
  * @ConcurrencyLimited({ name: 'exports', limit: 2, byRequest: (req) => req.tenant.id })
+ * async export() {}
  */
 export function ConcurrencyLimited<R = DefaultRequest, D extends string = string>(
   options: WithAnyText<RequestConcurrencyOptions<R>, D>,

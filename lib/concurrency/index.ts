@@ -1,3 +1,8 @@
+/**
+ * Caps on calls in flight.
+ *
+ * @module concurrency
+ */
 export { ConcurrencyLimited } from './concurrency-limited.decorator.js';
 export type {
   ArgumentConcurrencyOptions,

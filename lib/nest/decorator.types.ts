@@ -2,10 +2,11 @@ import type { ExecutionContext } from '@nestjs/common';
 import type { Observable } from 'rxjs';
 import type { KeyPart } from '../common/keys.js';
 
-// The one `any` that lets a decorator infer a method's parameters.
+/** Any method. Its `any` is what lets a decorator infer the parameters. */
 // oxlint-disable-next-line typescript/no-explicit-any
 export type AnyMethod = (...args: any[]) => any;
 
+/** A value, or a promise of one. */
 export type Eventually<T> = T | PromiseLike<T>;
 
 type Asynchronous = PromiseLike<unknown> | Observable<unknown>;
@@ -26,12 +27,15 @@ export type AsyncMethodDecorator<M extends AnyMethod> = ((
  * Add a `request` to give its type to every `byRequest` function that names none.
  *
  * @example
+ * import type { Request } from 'express';
+ *
  * declare module 'nestjs-interlock' {
  *   interface InterlockTypes { request: Request & { user: User } }
  * }
  */
 export interface InterlockTypes {}
 
+/** The `request` of `InterlockTypes`, and `any` until the app declares one. */
 export type DefaultRequest = InterlockTypes extends { request: infer R }
   ? R
   : ReturnType<AnyMethod>;

@@ -1,3 +1,8 @@
+/**
+ * Work that must not be repeated.
+ *
+ * @module once
+ */
 export { currentRun } from './decorators/handler-run.js';
 export { Idempotent } from './decorators/idempotent.decorator.js';
 export type {

@@ -25,14 +25,27 @@ export interface OnceResult<T> {
 
 /** A run whose process fell silent before it had recorded an outcome. */
 export interface AbandonedRun {
+  /** The record's key, which `forget` takes. */
   key: ReportedKey;
+  /** 1, or more if it was a rerun. */
   attempt: number;
+  /** When it started. */
   startedAt: Date;
   /** When its lease ended. */
   abandonedAt: Date;
 }
 
-/** Runs work once for a key, across all processes, and gives every caller its result. */
+/**
+ * Runs work once for a key, across all processes, and gives every caller its result.
+ *
+ * @example
+ * constructor(private readonly once: OnceService) {}
+ *
+ * async charge(orderId: string) {
+ *   const { value } = await this.once.run(['charge', orderId], () => payments.charge(orderId));
+ *   return value;
+ * }
+ */
 @Injectable()
 export class OnceService {
   constructor(@Inject(Flights) private readonly flights: Flights) {}

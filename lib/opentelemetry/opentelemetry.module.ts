@@ -9,9 +9,9 @@ import { recordSpans } from './spans.js';
 
 /** The options of `InterlockOpenTelemetryModule`. */
 export interface InterlockOpenTelemetryOptions {
-  /** The global one by default. */
+  /** Where spans go. Default: the global provider. */
   tracerProvider?: TracerProvider;
-  /** The global one by default, which must be registered before the app is created. */
+  /** Where metrics go. Default: the global provider, registered before the app is created. */
   meterProvider?: MeterProvider;
   /** Records no span for a call that is outside any trace. Default `false`. */
   requireParentSpan?: boolean;
@@ -34,7 +34,8 @@ function instrument(events: InterlockEvents, options: InterlockOpenTelemetryOpti
  * subject or an error's text.
  *
  * @example
- * imports: [InterlockModule.forRoot(), InterlockOpenTelemetryModule.forRoot()]
+ * @Module({ imports: [InterlockModule.forRoot(), InterlockOpenTelemetryModule.forRoot()] })
+ * export class AppModule {}
  */
 @Module({})
 export class InterlockOpenTelemetryModule {

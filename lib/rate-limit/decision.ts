@@ -4,9 +4,11 @@ import type { Check } from './check.js';
 
 /** A limit's answer. */
 export interface Decision {
+  /** Whether the cost fitted. */
   readonly allowed: boolean;
   /** The limit, or a token bucket's burst. */
   readonly limit: number;
+  /** What is left now. */
   readonly remaining: number;
   /** The time until the whole limit is free. */
   readonly resetMs: number;

@@ -1,3 +1,8 @@
+/**
+ * Rate limits, quotas and budgets.
+ *
+ * @module rate-limits
+ */
 export type { CombinedDecision, Decision } from './decision.js';
 export type { LimitedOptions, LimitedSubject } from './limited.js';
 export { accountSubject, ipSubject } from './subject.js';

@@ -57,7 +57,9 @@ export function RateLimited<M extends AnyMethod = AnyMethod, D extends string = 
  * Limits a handler, or all of a class's together, by something in the request.
  *
  * @example
+ * @Get('search')
  * @RateLimited({ name: 'user', limit: 100, window: '1m', byRequest: (req) => req.user.id })
+ * search() {}
  */
 export function RateLimited<R = DefaultRequest, D extends string = string>(
   options: WithAnyText<RequestLimitOptions<R>, D>,
@@ -67,7 +69,9 @@ export function RateLimited<R = DefaultRequest, D extends string = string>(
  * stack, and a denial by one costs nothing on the others.
  *
  * @example
+ * @Post('orders')
  * @RateLimited({ limit: 10, window: '1s' })
+ * order() {}
  */
 export function RateLimited<D extends string = string>(
   options: WithAnyText<PlainLimitOptions, D>,
@@ -91,6 +95,7 @@ export function RateLimited(options: unknown): MethodDecorator & ClassDecorator 
  * @example
  * @SkipRateLimit()
  * @Get('health')
+ * health() {}
  */
 export function SkipRateLimit(
   ...names: (string | readonly string[])[]

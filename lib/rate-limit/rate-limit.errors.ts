@@ -5,6 +5,7 @@ export class RateLimitedError extends InterlockError {
   /** When a retry can pass. `Infinity` if the cost is more than the limit ever allows. */
   override readonly retryAfterMs: number;
 
+  /** Throw one yourself to answer a denial of `consume` with a 429 and `Retry-After`. */
   constructor(
     /** The limit's name, or else the class and method that declare it. */
     readonly limitName: string,

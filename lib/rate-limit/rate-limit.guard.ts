@@ -20,6 +20,12 @@ const watched = new WeakMap<object, RequestLimits>();
 /**
  * Enforces the global limits and those of `@RateLimited` on a request. The module puts it ahead of
  * all other guards by itself; naming it in `@UseGuards` or `APP_GUARD` as well changes nothing.
+ *
+ * @example
+ * @Post('orders')
+ * @UseGuards(RateLimitGuard) // optional
+ * @RateLimited({ limit: 10, window: '1s' })
+ * order() {}
  */
 @Injectable()
 export class RateLimitGuard implements CanActivate {

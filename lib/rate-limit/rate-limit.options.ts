@@ -17,6 +17,7 @@ export type OnUnavailable = 'reject' | 'allow' | 'local';
 
 /** A window that ends on a boundary of a time zone's calendar. Weeks start on Monday. */
 export interface CalendarWindow {
+  /** The unit at whose end the count is freed. */
   calendar: 'hour' | 'day' | 'week' | 'month';
   /** An IANA name, such as `'Asia/Tokyo'`. Default `'UTC'`. */
   timeZone?: string;
@@ -32,19 +33,21 @@ export type Amount = number | bigint;
  * const sms: RateLimitPolicy = { name: 'sms', limit: 5, window: '1h' };
  */
 export interface RateLimitPolicy {
+  /** Names the count, in Redis and in events. Up to 200 characters. */
   name: string;
   /** How much may be spent per `window`. Changing it keeps the count. `Infinity` counts nothing. */
   limit: Amount;
+  /** The span in which `limit` holds: from 1 ms to 10 years, or a unit of the calendar. */
   window: Duration | CalendarWindow;
-  /** Default `'sliding-window'`. A calendar window takes none. */
+  /** How the limit counts. Default `'sliding-window'`. A calendar window takes none. */
   algorithm?: RateLimitAlgorithm;
   /** How many tokens a token bucket holds. Default `limit`. */
   burst?: Amount;
   /** What one call spends. Default 1. */
   cost?: Amount;
-  /** After a denial, deny everything for this long. */
+  /** After a denial, deny everything for this long. By default there is no penalty. */
   blockFor?: Duration;
-  /** Default: the module's, which is `'reject'`. */
+  /** What happens while Redis is down. Default: the module's, which is `'reject'`. */
   onUnavailable?: OnUnavailable;
   /** `false` counts and reports denials as events, but lets every call pass. Default `true`. */
   enforce?: boolean;
@@ -52,13 +55,17 @@ export interface RateLimitPolicy {
 
 /** One limit's share of `consumeAll`. */
 export interface RateLimitItem {
+  /** The limit. */
   policy: RateLimitPolicy;
+  /** Who is counted. */
   subject: Key;
+  /** What the call spends of this limit. Default: the policy's `cost`. */
   cost?: Amount;
 }
 
 /** The options of `RateLimitService.take`. */
 export interface TakeOptions {
+  /** What the call spends. Default: the policy's `cost`. */
   cost?: Amount;
   /** How long to wait for capacity. Default `Infinity`. */
   wait?: Duration;
@@ -68,8 +75,11 @@ export interface TakeOptions {
 
 /** How a limited call ended: with a `status` on HTTP, and otherwise a `result` or an `error`. */
 export interface RateLimitOutcome {
+  /** The response's status, on HTTP. */
   status?: number;
+  /** What the method returned. */
   result?: unknown;
+  /** What the method threw. */
   error?: unknown;
 }
 
@@ -82,18 +92,18 @@ interface Common<A extends unknown[]> extends Omit<
   name?: string;
   /** How much may be spent per `window`. A function may give 0, which denies. */
   limit: Amount | ((...args: A) => Eventually<Amount>);
-  /** Each window that a function gives has a count of its own. */
+  /** The span in which `limit` holds. Each window that a function gives has a count of its own. */
   window:
     Duration | CalendarWindow | ((...args: A) => Eventually<number | string | CalendarWindow>);
   /** What one call spends, or an estimate that `settleCost` corrects. Default 1. */
   cost?: Amount | ((...args: A) => Eventually<Amount>);
   /** `false` counts and reports denials as events, but lets every call pass. Default `true`. */
   enforce?: boolean | ((...args: A) => Eventually<boolean>);
-  /** Exempts a call from this limit. */
+  /** Exempts a call from this limit. Default `false`. */
   skip?: boolean | ((...args: A) => Eventually<boolean>);
   /** Which calls stay counted. The others are refunded when they end. Default `'all'`. */
   count?: 'all' | 'failures' | 'successes';
-  /** By default a failure is an HTTP status of 400 or more, and elsewhere an error. */
+  /** Tells failures apart, for `count`. Default: a status of 400 or more, and off HTTP an error. */
   isFailure?: (outcome: RateLimitOutcome) => Eventually<boolean>;
   /** How long a call waits for capacity before it is denied. Default 0; for an event, `'5m'`. */
   wait?: Duration;
@@ -104,13 +114,17 @@ export type RateLimitStage = 'before-guards' | 'after-guards';
 
 /** A limit on a method, counted by its arguments. */
 export interface ArgumentLimitOptions<M extends AnyMethod> extends Common<Parameters<M>> {
+  /** Gives the subject from the method's arguments. */
   by: (...args: Parameters<M>) => Eventually<KeyResult>;
 }
 
 /** A limit on a handler, a class or the whole app, counted by something in the request. */
 export interface RequestLimitOptions<R = DefaultRequest> extends Common<RequestArgs<R>> {
+  /** Gives the subject from the request. */
   byRequest: (...args: RequestArgs<R>) => Eventually<KeyResult>;
-  /** Default `'after-guards'`, or `'before-guards'` with `count: 'failures'`. */
+  /**
+   * When it is decided. Default `'after-guards'`, or `'before-guards'` with `count: 'failures'`.
+   */
   stage?: RateLimitStage;
 }
 
@@ -119,7 +133,7 @@ export interface RequestLimitOptions<R = DefaultRequest> extends Common<RequestA
  * Its functions get `(request, context)` on a handler, and the arguments on any other method.
  */
 export interface PlainLimitOptions extends Common<Parameters<AnyMethod>> {
-  /** Default `'before-guards'`. */
+  /** When it is decided. Default `'before-guards'`. */
   stage?: RateLimitStage;
 }
 
@@ -136,8 +150,8 @@ export interface RateLimitModuleOptions {
   global?: readonly SharedLimitOptions[];
   /** Keeps the counts on another server than the module's `redis`. */
   redis?: RedisSource;
-  /** Default `'reject'`. */
+  /** What limits do while Redis is down. Default `'reject'`. */
   onUnavailable?: OnUnavailable;
-  /** Default `'x-ratelimit'`. */
+  /** Which headers tell clients about their limits. Default `'x-ratelimit'`. */
   headers?: RateLimitHeaders;
 }

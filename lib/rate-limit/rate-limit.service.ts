@@ -186,7 +186,7 @@ export class RateLimitService {
    * through Redis as the loop goes on, in no order.
    *
    * @example
-   * for await (const { subject, retryAfterMs } of limiter.limited({ name: 'login' })) { ... }
+   * for await (const { subject } of limiter.limited({ name: 'login' })) console.log(subject);
    */
   limited(options: LimitedOptions = {}): AsyncGenerator<LimitedSubject, void, undefined> {
     return everyItem((cursor) => this.limitedPage(options, cursor));

@@ -72,7 +72,14 @@ export function ipSubject(address: string): string {
  * that no spelling gets a count of its own. Anything but a non-empty string is a 400.
  *
  * @example
- * @RateLimited({ limit: 5, window: '15m', count: 'failures', byRequest: (req) => accountSubject(req.body?.email) })
+ * @Post('login')
+ * @RateLimited({
+ *   limit: 5,
+ *   window: '15m',
+ *   count: 'failures',
+ *   byRequest: (req) => accountSubject(req.body?.email),
+ * })
+ * login() {}
  */
 export function accountSubject(value: unknown): string {
   const where = 'accountSubject';

@@ -11,6 +11,7 @@ import type { Header, Operation } from './open-api.js';
 
 /** What `SwaggerModule.createDocument` gives. */
 export interface OpenApiDocument {
+  /** The operations, by path. */
   paths: Record<string, object>;
 }
 
@@ -74,7 +75,8 @@ function describe(app: INestApplicationContext, route: Route, operation: Operati
  * returns it.
  *
  * @example
- * SwaggerModule.setup('docs', app, documentInterlock(app, SwaggerModule.createDocument(app, config)));
+ * const document = SwaggerModule.createDocument(app, new DocumentBuilder().build());
+ * SwaggerModule.setup('docs', app, documentInterlock(app, document));
  */
 export function documentInterlock<D extends OpenApiDocument>(
   app: INestApplicationContext,

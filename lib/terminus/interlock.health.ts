@@ -12,11 +12,19 @@ import { ConnectionManager } from '../redis/connection-manager.js';
 const PROBE_LIMIT = { name: 'interlock-health', limit: 1, window: 1000 };
 
 /**
- * Tells @nestjs/terminus whether locks, limits and scripts work on Redis. Provide it in a module
+ * Tells `@nestjs/terminus` whether locks, limits and scripts work on Redis. Provide it in a module
  * that imports `TerminusModule`.
  *
  * @example
- * health.check([() => interlock.pingCheck('redis')]);
+ * constructor(
+ *   private readonly health: HealthCheckService,
+ *   private readonly interlock: InterlockHealthIndicator,
+ * ) {}
+ *
+ * @Get('ready')
+ * ready() {
+ *   return this.health.check([() => this.interlock.pingCheck('redis')]);
+ * }
  */
 @Injectable()
 export class InterlockHealthIndicator {

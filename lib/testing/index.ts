@@ -1,3 +1,8 @@
+/**
+ * Unit tests with no Redis.
+ *
+ * @module testing
+ */
 export { InterlockTester } from './interlock.tester.js';
 export type { DenyOptions, LimitCall, LimitTester } from './limit.tester.js';
 export type { LockCall, LockTester } from './lock.tester.js';

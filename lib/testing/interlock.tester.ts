@@ -9,16 +9,21 @@ import { ScriptTester } from './script.tester.js';
  * A test's handle on `InterlockTestingModule`.
  *
  * @example
- * const { locks, limits, scripts } = module.get(InterlockTester);
+ * const { locks, limits, scripts } = app.get(InterlockTester);
  * locks.makeBusy(['stock', 'a']);
  */
 @Injectable()
 export class InterlockTester {
   constructor(
+    /** Makes locks busy or lost, and lists the requests for them. */
     @Inject(LockTester) readonly locks: LockTester,
+    /** Makes limits deny, and lists their calls. */
     @Inject(LimitTester) readonly limits: LimitTester,
+    /** Stubs scripts, and lists their runs. */
     @Inject(ScriptTester) readonly scripts: ScriptTester,
+    /** Abandons once-runs, and lists their calls. */
     @Inject(OnceTester) readonly once: OnceTester,
+    /** Begins and ends an outage of Redis. */
     @Inject(OutageTester) readonly outage: OutageTester,
   ) {}
 

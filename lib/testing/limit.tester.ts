@@ -13,7 +13,9 @@ export interface LimitCall {
   action: 'consume' | 'peek' | 'refund' | 'charge' | 'reset' | 'block';
   /** The limit's name, or for an unnamed one the class or method that declares it. */
   name: string;
+  /** Who was counted. */
   subject: ReportedKey;
+  /** How much the action was for. */
   cost: number;
   /** False if this or another limit of the same decision denied the call. */
   allowed: boolean;
@@ -21,9 +23,12 @@ export interface LimitCall {
 
 /** The options of `LimitTester.deny`. */
 export interface DenyOptions {
-  /** Denies this subject alone. */
+  /** Denies this subject alone. By default all are denied. */
   subject?: Key;
-  /** By default the limit's window, or just longer than the caller's `wait` if that is more. */
+  /**
+   * When the denial says to retry. Default: the limit's window, or just longer than the caller's
+   * `wait` if that is more.
+   */
   retryAfter?: Duration;
 }
 

@@ -7,7 +7,9 @@ import type { MemoryLockStore } from './memory-lock.store.js';
 
 /** One request for a lock. A call that re-enters a lock makes none. */
 export interface LockCall {
+  /** The lock's key. */
   key: ReportedKey;
+  /** Whether the caller got it. */
   outcome: 'granted' | 'busy';
 }
 

@@ -8,7 +8,9 @@ import type { MemoryOnceStore } from './memory-once.store.js';
 
 /** One call of `OnceService.run`, or of an `@Idempotent` or `@OncePerTick` method. */
 export interface OnceCall {
+  /** The record's key. */
   key: ReportedKey;
+  /** What became of the call, or the code of its `IdempotencyError`. */
   outcome: 'ran' | 'replayed' | 'skipped' | IdempotencyCode;
 }
 

@@ -8,8 +8,11 @@ import { needsRedis } from './offline.js';
 
 /** One run of a script. A `runOnce` that is replayed makes none. */
 export interface ScriptRun {
+  /** The script's name. */
   name: string;
+  /** Its `KEYS`. */
   keys: (string | Buffer)[];
+  /** Its `ARGV`. */
   args: (string | number | Buffer)[];
 }
 
@@ -56,6 +59,7 @@ export class ScriptTester {
    * `parse` or `errors`. A function gives it for each run; what that throws reaches the caller as is.
    *
    * @example
+   * const { scripts } = app.get(InterlockTester);
    * scripts.stub(buy, ({ args }) => (args[0] === 'ann' ? 41 : { err: 'SOLD_OUT' }));
    */
   stub(script: Script | string, result: StubResult | ((run: ScriptRun) => StubResult)): void {

@@ -20,15 +20,19 @@ import { ConnectionManager } from '../redis/connection-manager.js';
 
 /** The options of a storage that has its own connection. */
 export interface ThrottlerStorageOptions extends Pick<InterlockOptions, 'prefix' | 'timeout'> {
-  /** Default `'reject'`. */
+  /** What happens while Redis is down. Default `'reject'`. */
   onUnavailable?: OnUnavailable;
 }
 
-/** What @nestjs/throttler expects of a storage. Its times are in seconds. */
+/** What `@nestjs/throttler` expects of a storage. Its times are in seconds. */
 export interface ThrottlerRecord {
+  /** The hits in the window, or one more than the limit if this one is denied. */
   totalHits: number;
+  /** The time until the oldest hit is freed. */
   timeToExpire: number;
+  /** Whether this hit is denied. */
   isBlocked: boolean;
+  /** The time until a hit can pass again. */
   timeToBlockExpire: number;
 }
 
@@ -64,11 +68,14 @@ function ownSession(redis: RedisSource, options: ThrottlerStorageOptions): Sessi
 }
 
 /**
- * A Redis storage for @nestjs/throttler 6, on the sliding window. Give it what the module's `redis`
+ * A Redis storage for `@nestjs/throttler` 6, on the sliding window. Give it what the module's `redis`
  * option takes, or the app's `RateLimitService` to share that connection.
  *
  * @example
- * ThrottlerModule.forRoot({ throttlers, storage: new InterlockThrottlerStorage('redis://127.0.0.1') })
+ * ThrottlerModule.forRoot({
+ *   throttlers: [{ limit: 10, ttl: 60_000 }],
+ *   storage: new InterlockThrottlerStorage('redis://127.0.0.1:6379'),
+ * });
  */
 export class InterlockThrottlerStorage implements OnModuleInit, OnApplicationShutdown {
   private readonly open: () => Session;
@@ -76,7 +83,9 @@ export class InterlockThrottlerStorage implements OnModuleInit, OnApplicationShu
   /** Apps that are made from one module share its storage. One whose boot failed may leave twice. */
   private apps = 0;
 
+  /** Shares the app's connection. */
   constructor(service: RateLimitService);
+  /** Opens a connection of its own, and needs no `InterlockModule`. */
   constructor(redis: RedisSource, options?: WithAnyText<ThrottlerStorageOptions, string>);
   constructor(source: RateLimitService | RedisSource, options: object = {}) {
     this.open = () =>

@@ -4,7 +4,9 @@ import { InterlockError } from '../common/errors.js';
 export interface AppliedCommand {
   /** Its place in the queue, from 0. */
   index: number;
+  /** The command's name. */
   command: string;
+  /** What Redis answered. */
   reply: unknown;
 }
 
@@ -12,6 +14,7 @@ export interface AppliedCommand {
 export interface FailedCommand {
   /** Its place in the queue, from 0. */
   index: number;
+  /** The command's name. */
   command: string;
   /** Redis's message. */
   reason: string;
@@ -26,7 +29,9 @@ export class TransactionError extends InterlockError {
     where: string,
     /** How often the callback ran. */
     readonly attempts: number,
+    /** The commands that took effect. */
     readonly applied: readonly AppliedCommand[] = [],
+    /** The commands that Redis refused. */
     readonly failed: readonly FailedCommand[] = [],
   ) {
     super(failed[0] ? 'TRANSACTION_FAILED' : 'TRANSACTION_CONFLICT', {

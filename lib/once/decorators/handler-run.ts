@@ -17,7 +17,11 @@ export const runContext = new AsyncLocalStorage<OnceRun>();
  * The run of the innermost `@Idempotent` or `@OncePerTick` method, or `undefined` outside one.
  *
  * @example
- * if (currentRun()!.attempt > 1) return this.payments.find(orderId);
+ * @Idempotent({ by: (orderId) => orderId, onAbandoned: 'rerun' })
+ * async charge(orderId: string) {
+ *   if (currentRun()!.attempt > 1 && (await wasCharged(orderId))) return;
+ *   await payments.charge(orderId);
+ * }
  */
 export function currentRun(): OnceRun | undefined {
   return runContext.getStore();

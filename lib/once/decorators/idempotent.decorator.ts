@@ -46,6 +46,7 @@ type JsonMethodDecorator<M extends AnyMethod> = ((
  * @example
  * @Post('charges')
  * @Idempotent({ scope: (request) => request.user.id })
+ * async charge(@Body() body: { cents: number }) {}
  */
 export function Idempotent<R = DefaultRequest, D extends string = string>(
   options: WithAnyText<RequestIdempotentOptions<R>, D> & { by?: never },
@@ -56,6 +57,7 @@ export function Idempotent<R = DefaultRequest, D extends string = string>(
  * @example
  * @Post('webhooks')
  * @Idempotent({ by: (event) => event.id, scope: false })
+ * async receive(@Body() event: { id: string }) {}
  */
 export function Idempotent<
   M extends AnyMethod = AnyMethod,
@@ -71,7 +73,7 @@ export function Idempotent<
  *
  * @example
  * @Idempotent({ by: (event) => event.id })
- * async onPaid(event: Paid) {}
+ * async onPaid(event: { id: string }) {}
  */
 export function Idempotent<M extends AnyMethod = AnyMethod, D extends string = string>(
   options: WithAnyText<IdempotentOptions<Parameters<M>>, D>,

@@ -28,7 +28,7 @@ interface CommonOptions<R> extends RunOptions {
 /** The options of `@Idempotent` on a route or resolver whose key is a header of a request of type `R`. */
 export interface RequestIdempotentOptions<R = DefaultRequest> extends CommonOptions<R> {
   scope: NonNullable<CommonOptions<R>['scope']>;
-  /** Default `'Idempotency-Key'`. */
+  /** The header that has the key. Default `'Idempotency-Key'`. */
   header?: string;
   /** Whether a request without the header is a 400. If not, it just runs. Default `true`. */
   required?: boolean;

@@ -28,7 +28,7 @@ function noLimit(name: string | undefined): ConfigurationError {
  *
  * @example
  * @RateLimited({ limit: 100_000, window: '1h', cost: 2000, byRequest: (req) => req.tenant.id })
- * async chat(@Body() prompt: Prompt) {
+ * async chat(@Body('prompt') prompt: string) {
  *   const reply = await this.model.complete(prompt);
  *   settleCost(reply.usage.totalTokens);
  *   return reply;
