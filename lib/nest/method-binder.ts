@@ -69,6 +69,9 @@ export class MethodBinder implements AppServices, OnApplicationShutdown {
       adopt(instance);
       const prototype = type.prototype as object;
       const layered = requestLayersOf(type).length > 0;
+      // Else the handler's interceptor may not see the class's, and would run the layers again.
+      if (nest.enhancersOf(type, 'interceptor').slice(0, -1).includes(RequestInterceptor))
+        nest.place(type, 'interceptor', resumeRequest, 'last');
       for (const [key, method] of methods) {
         if (layered && nest.isHandler(method)) DecoratedMethod.track(prototype, key);
         const decorated = DecoratedMethod.of(prototype, key);

@@ -24,8 +24,8 @@ function handling<T>(request: Handling, run: () => T): T {
 }
 
 /**
- * Goes last on a handler. An interceptor that queues calls goes on in another request's async context,
- * or in none, where the handler would be taken for that request's, or for no request's.
+ * Goes last on a class or a handler. An interceptor that queues calls goes on in another request's async
+ * context, or in none, where the handler would be taken for that request's, or for no request's.
  */
 export const resumeRequest: NestInterceptor = {
   intercept(context: MarkedContext, next) {

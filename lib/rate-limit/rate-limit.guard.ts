@@ -82,3 +82,14 @@ export const watchHandler: NestInterceptor = {
     );
   },
 };
+
+/**
+ * Goes after the app's interceptors. One that queues calls goes on in another request's async context,
+ * or in none, where `settleCost` would find that request's limits, or none.
+ */
+export const resumeLimits: NestInterceptor = {
+  intercept(context, next) {
+    const limits = watched.get(identityOf(context));
+    return limits?.plan!.inContext ? currentLimits.run(limits, () => next.handle()) : next.handle();
+  },
+};

@@ -6,10 +6,14 @@ import { FEATURE, FEATURE_OPTIONS } from '../../common/tokens.js';
 import { messageGuard } from '../../nest/brokers.js';
 import { ErrorBinder } from '../../nest/errors/error-binder.js';
 import * as nest from '../../nest/internals.js';
-import { afterGuards, RateLimitGuard, watchHandler } from '../rate-limit.guard.js';
+import { RequestInterceptor, resumeRequest } from '../../nest/request.interceptor.js';
+import { afterGuards, RateLimitGuard, resumeLimits, watchHandler } from '../rate-limit.guard.js';
 import { declaredOn, declaredOnClass } from './declarations.js';
 import { needsWatching, RuleRegistry } from './rule-registry.js';
 import type { Rule } from './rule.js';
+
+/** The package's own interceptors, which are known to keep a request's async context. */
+const KEEP_CONTEXT = new Set<unknown>([watchHandler, RequestInterceptor, resumeRequest]);
 
 const hasRequests = ({ transports }: nest.AppClass) => transports.some((each) => each !== 'field');
 
@@ -103,7 +107,11 @@ export class RouteBinder {
       if (rules.some(({ stage, count }) => stage === 'after-guards' || count === 'successes')) {
         nest.place(method, 'guard', afterGuards, 'last');
       }
-      if (needsWatching(rules, method)) nest.place(method, 'interceptor', watchHandler, 'first');
+      if (needsWatching(rules, method)) {
+        nest.place(method, 'interceptor', watchHandler, 'first');
+        if (nest.enhancersOf(method, 'interceptor').some((each) => !KEEP_CONTEXT.has(each)))
+          nest.place(method, 'interceptor', resumeLimits, 'last');
+      }
       if (rules.length > 0 && transports.some((each) => each === 'ws' || each === 'rpc')) {
         nest.enhance(appClass, 'guard', this.guard);
         // It notes which handler a message is for, without which a refused event is lost unlogged.
