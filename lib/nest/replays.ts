@@ -8,7 +8,7 @@ import type { Call } from './layer.js';
 /** By a method's `Call`, or by a request's `identityOf`. */
 export const replayWatchers = new WeakMap<object, { replayed(): void }>();
 
-/** Tells that a call, and the request that it handles, get an earlier result and do no work. */
+/** Tells that a call, and its request, do no work: they get an earlier result, or a refusal of their key. */
 export function tellReplay(call: Call, context?: ExecutionContext): void {
   replayWatchers.get(call)?.replayed();
   if (context) replayWatchers.get(identityOf(context))?.replayed();

@@ -4,7 +4,7 @@ import { defer, lastValueFrom } from 'rxjs';
 import type { Observable } from 'rxjs';
 import { recordingLogger } from '../support/app.js';
 import { startProxy } from '../support/servers.js';
-import { until } from '../support/waiting.js';
+import { gate, until } from '../support/waiting.js';
 import { ALGORITHMS, PLATFORMS, serve, sharedRedis, startLimiter } from './support.js';
 import { useVirtualClock } from './virtual-clock.js';
 
@@ -212,6 +212,32 @@ test.each(PLATFORMS)('on %s, a replay costs 1 and not the estimate', async (plat
     await until(async () => (await limiter.peek(budget, 'a')).remaining === 900 - i);
   }
   expect((await limiter.peek(calls, 'a')).remaining).toBe(5);
+});
+
+test('a repeat that is refused costs 1 and not the estimate', async () => {
+  const [started, finish] = [gate(), gate()];
+  @Controller()
+  class Routes {
+    @Get()
+    @Idempotent({ scope: false, wait: 0 })
+    @RateLimited({ ...budget, cost: 200, byRequest: () => 'a' })
+    async chat() {
+      started.open();
+      await finish;
+    }
+  }
+  const { app, limiter } = await serve(server, { controllers: [Routes] });
+  const url = await app.getUrl();
+  const status = async (query = '', key = 'k') =>
+    (await fetch(url + query, { headers: { 'Idempotency-Key': key } })).status;
+  const first = status();
+  await started;
+  expect([await status(), await status('?other'), await status('', 'a b')]).toEqual([
+    409, 422, 400,
+  ]);
+  finish.open();
+  await first;
+  await until(async () => (await limiter.peek(budget, 'a')).remaining === 797);
 });
 
 test("a method's replay settles its own estimate, and not its caller's", async () => {

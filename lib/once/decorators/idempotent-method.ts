@@ -1,4 +1,5 @@
 import type { ExecutionContext } from '@nestjs/common';
+import { IdempotencyError } from '../../common/idempotency.error.js';
 import { checkKeySize, encodeKey, partsOf } from '../../common/keys.js';
 import { acknowledgeRepeat } from '../../nest/brokers.js';
 import { nameOf } from '../../nest/decorated-method.js';
@@ -9,7 +10,7 @@ import { tellReplay } from '../../nest/replays.js';
 import { Claim } from '../claim.js';
 import { fingerprintOf } from '../fingerprint.js';
 import type { Flights } from '../flights.js';
-import { idempotencyKeyOf } from '../http/idempotency-key.js';
+import { IdempotencyKeyError, idempotencyKeyOf } from '../http/idempotency-key.js';
 import { contentOf, isMultipart } from '../http/request-content.js';
 import type { Response } from '../http/response-tap.js';
 import { REPLAYED_HEADER, replayResponse } from '../http/sent-response.js';
@@ -89,9 +90,17 @@ export class IdempotentMethod {
 
   private async claim(call: Call, visit: Visit | undefined, next: Next, type: object) {
     const context = visit?.context;
-    const claim = await this.claimOf(call, context, type);
-    if (!claim) return next();
-    const result = await this.flights.enter(claim);
+    let claim, result;
+    try {
+      claim = await this.claimOf(call, context, type);
+      result = claim && (await this.flights.enter(claim));
+    } catch (error) {
+      // Not after an outage: an interceptor may retry that, and the handler then has a cost to settle.
+      if (error instanceof IdempotencyError || error instanceof IdempotencyKeyError)
+        tellReplay(call, context);
+      throw error;
+    }
+    if (!claim || result === undefined) return next();
     if (typeof result !== 'string') {
       const run = new HandlerRun(result, context);
       if (visit) visit.run = run;
