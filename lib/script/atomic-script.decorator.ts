@@ -26,9 +26,14 @@ export interface AtomicScriptOptions<M extends AnyMethod = AnyMethod> {
 interface ReplyParameter {
   index: number;
   script: Script | undefined;
+  /** The `typeof` that the parameter is declared with, if that is a primitive type. */
+  type: string | undefined;
 }
 
 const REPLY_PARAMETERS = Symbol('REPLY_PARAMETERS');
+const PRIMITIVES = new Map<unknown, string>(
+  [Number, String, Boolean, BigInt].map((type) => [type, type.name.toLowerCase()]),
+);
 const logger = new Logger('Interlock');
 
 function replyParametersOf(prototype: object, key: string | symbol): ReplyParameter[] {
@@ -48,6 +53,21 @@ function listFrom<T>(
   return () => list;
 }
 
+/**
+ * The compiler cannot check a parameter that names no script, or one without `parse`. A mismatch only
+ * logs: the script has written by then, and to fail the call would lose what it has taken.
+ */
+function checkReply(parameter: ReplyParameter, script: Script, reply: unknown, where: string) {
+  const { index, type } = parameter;
+  if (!type || typeof reply === type || reply === null || reply === undefined) return;
+  parameter.type = undefined;
+  const found = typeof reply === 'object' ? 'an object' : `a ${typeof reply}`;
+  logger.error(
+    `${where}: parameter ${index + 1} is a ${type}, but the reply of "${script.name}" is ${found}. ` +
+      'Give the script a "parse", and name it in @ScriptReply(script) for the compiler to check.',
+  );
+}
+
 function around(
   service: ScriptService,
   script: Script,
@@ -61,9 +81,6 @@ function around(
   const argsOf = listFrom(options.args ?? [], checkArguments, where, 'args');
   // An import cycle leaves it undefined, and failures would then go uncompensated in silence.
   const onFailure = 'onFailure' in options && checkScript(options.onFailure, where, 'onFailure');
-  const places = replies
-    .filter((parameter) => (parameter.script ?? script) === script)
-    .map((parameter) => parameter.index);
 
   service.register(script);
   if (onFailure) service.register(onFailure);
@@ -82,7 +99,10 @@ function around(
       const reply = await service.start(run);
       // The method will not run for a caller that has left.
       if (call.unsubscribed?.aborted) return await compensate(run);
-      for (const index of places) call.args[index] = reply;
+      for (const parameter of replies) {
+        checkReply(parameter, script, reply, where);
+        call.args[parameter.index] = reply;
+      }
       return await next();
     } catch (error) {
       await compensate(run);
@@ -106,6 +126,10 @@ export function AtomicScript<M extends AnyMethod = AnyMethod>(
 ): AsyncMethodDecorator<M> {
   const decorate: MethodDecorator = (prototype, key, descriptor) => {
     const where = nameOf(prototype, key);
+    const isOurs = (parameter: ReplyParameter): boolean =>
+      parameter.script
+        ? parameter.script === script
+        : method.layers.findLast(({ decorator }) => decorator === layer.decorator) === layer;
     const layer: Layer<ScriptService> = {
       decorator: '@AtomicScript',
       where,
@@ -116,11 +140,11 @@ export function AtomicScript<M extends AnyMethod = AnyMethod>(
           service,
           script,
           options as AtomicScriptOptions,
-          replyParametersOf(prototype, key),
+          replyParametersOf(prototype, key).filter(isOurs),
           `@AtomicScript on ${where}`,
         ),
     };
-    decorateMethod(layer.decorator, [prototype, key, descriptor], layer);
+    const method = decorateMethod(layer.decorator, [prototype, key, descriptor], layer);
   };
   return decorate as AsyncMethodDecorator<M>;
 }
@@ -151,7 +175,10 @@ export function ScriptReply(script?: Script): ParameterDecorator {
     if (key === undefined) {
       throw new ConfigurationError('@ScriptReply works on the parameters of methods only.');
     }
-    const parameters = [...replyParametersOf(prototype, key), { index, script }];
+    const declared = Reflect.getOwnMetadata('design:paramtypes', prototype, key) as
+      unknown[] | undefined;
+    const type = PRIMITIVES.get(declared?.[index]);
+    const parameters = [...replyParametersOf(prototype, key), { index, script, type }];
     Reflect.defineMetadata(REPLY_PARAMETERS, parameters, prototype, key);
   };
 }
