@@ -1,3 +1,4 @@
+import { Logger } from '@nestjs/common';
 import type { ConnectionManager } from '../connection-manager.js';
 import type { ConnectionGroup } from '../connection/connection-group.js';
 import type { Connection } from '../connection/connection.js';
@@ -20,6 +21,7 @@ export class ReplicaSets {
   private arbiter: Arbiter | undefined;
   private probes: ConnectionGroup | undefined;
   private readonly probing = new Map<string, Promise<Survey>>();
+  private warnedOfWait = false;
 
   constructor(private readonly manager: ConnectionManager) {
     this.patienceMs = Math.min(manager.timeoutMs * 0.4, MAX_PATIENCE_MS);
@@ -43,6 +45,16 @@ export class ReplicaSets {
     probe = this.probes.ask(address, probeSurvey).finally(() => this.probing.delete(address));
     this.probing.set(address, probe);
     return probe;
+  }
+
+  /** A write is going to a server that refuses `WAIT`. */
+  cannotWait({ address }: Connection): void {
+    if (this.warnedOfWait) return;
+    this.warnedOfWait = true;
+    new Logger('Interlock').warn(
+      `Redis (${address}) does not allow WAIT, so nothing waits for replicas, and a failover can ` +
+        'lose the last writes. If an ACL denies the command, add +wait.',
+    );
   }
 
   /** Behind one endpoint there is nobody to ask. */

@@ -115,7 +115,8 @@ export class Replication {
   beforeWrite(time: number): void {
     const { wait, info } = this.connection.server;
     const maxAge = this.set?.alone || !info ? RARE_SURVEY_AGE_MS : SURVEY_AGE_MS;
-    if (wait && time - this.surveyedAt >= maxAge) void this.survey();
+    if (!wait) this.sets.cannotWait(this.connection);
+    else if (time - this.surveyedAt >= maxAge) void this.survey();
   }
 
   /** Call while the socket is still corked. Gives the write's number. */
