@@ -33,6 +33,7 @@ const LOCK_COLUMNS: Columns<LockInfo> = {
 const LIMITED_COLUMNS: Columns<LimitedSubject> = {
   NAME: ({ name }) => formatKey(name),
   SUBJECT: ({ subject }) => formatKey(subject),
+  WINDOW: ({ window }) => window,
   STATE: ({ blocked }) => (blocked ? 'blocked' : 'limited'),
   'RETRY IN': ({ retryAfterMs }) => ms(retryAfterMs),
 };

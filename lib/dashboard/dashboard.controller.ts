@@ -29,6 +29,8 @@ const HEADERS = {
   'X-Content-Type-Options': 'nosniff',
 };
 
+export type DashboardController = Type & { routePage(platform: string): void };
+
 /**
  * Makes the class for one mount. It sends its own replies and takes no parameters from Nest, so that
  * the app's global interceptors and pipes cannot change their shape.
@@ -37,7 +39,7 @@ export function dashboardController(
   path: string,
   guards: readonly (CanActivate | Type<CanActivate>)[],
   mayAct: boolean,
-): Type {
+): DashboardController {
   // A global limit would lock out the person on call, or hide the page while Redis is away.
   @SkipRateLimit()
   // What @ApiExcludeController() sets, since @nestjs/swagger may not be installed.
@@ -52,8 +54,19 @@ export function dashboardController(
       @Inject(Activity) private readonly activity: Activity,
     ) {}
 
+    /**
+     * Express serves the page with a slash at its end too. Nest strips that slash from a route, so on
+     * Fastify it takes a wildcard, which there yields to every other route.
+     */
+    static routePage(platform: string): void {
+      const { prototype } = InterlockDashboardController;
+      const paths = platform === 'fastify' && path !== '/' ? ['', '*'] : '';
+      Get(paths)(prototype, 'page', Object.getOwnPropertyDescriptor(prototype, 'page')!);
+    }
+
     @Get()
-    page(@Res() response: unknown): void {
+    page(@Req() request: Request, @Res() response: unknown): void {
+      if (request.params['*']) throw new NotFoundException();
       this.send(response, 200, 'text/html', PAGE);
     }
 

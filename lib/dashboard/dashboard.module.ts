@@ -1,9 +1,11 @@
-import { Module } from '@nestjs/common';
+import { Inject, Module } from '@nestjs/common';
 import type { CanActivate, DynamicModule, ModuleMetadata, Type } from '@nestjs/common';
+import { HttpAdapterHost } from '@nestjs/core';
 import { checkBoolean, checkKnown, checkText, invalidOption } from '../common/checks.js';
 import { Actions } from './actions.js';
 import { Activity } from './activity.js';
 import { dashboardController } from './dashboard.controller.js';
+import type { DashboardController } from './dashboard.controller.js';
 import { Lists } from './lists.js';
 
 /** The options of `InterlockDashboardModule`. */
@@ -19,6 +21,7 @@ export interface InterlockDashboardOptions {
 }
 
 const WHERE = 'InterlockDashboardModule.forRoot';
+const CONTROLLER = Symbol('CONTROLLER');
 
 /** Nest skips a guard that has no `canActivate`, which would leave the page open. */
 function isGuard(guard: unknown): boolean {
@@ -34,6 +37,12 @@ function isGuard(guard: unknown): boolean {
  */
 @Module({})
 export class InterlockDashboardModule {
+  /** @internal */
+  constructor(
+    @Inject(HttpAdapterHost) private readonly host: HttpAdapterHost,
+    @Inject(CONTROLLER) private readonly controller: DashboardController,
+  ) {}
+
   /** Import it beside `InterlockModule`. */
   static forRoot(options: InterlockDashboardOptions): DynamicModule {
     checkKnown(options ?? {}, ['guards', 'path', 'actions', 'imports'], WHERE);
@@ -52,11 +61,20 @@ export class InterlockDashboardModule {
     }
     checkText(path, WHERE, 'path');
     checkBoolean(actions, WHERE, 'actions');
+    const controller = dashboardController(path, guards, actions);
     return {
       module: InterlockDashboardModule,
       imports,
-      controllers: [dashboardController(path, guards, actions)],
-      providers: [Lists, Actions, Activity],
+      controllers: [controller],
+      providers: [Lists, Actions, Activity, { provide: CONTROLLER, useValue: controller }],
     };
+  }
+
+  /**
+   * The one hook that Nest calls after the platform is known and before it reads the routes.
+   * @internal
+   */
+  configure(): void {
+    this.controller.routePage(this.host.httpAdapter.getType());
   }
 }

@@ -13,7 +13,7 @@ const MAX_BODY_BYTES = 100_000;
 export interface Request {
   readonly headers: IncomingMessage['headers'];
   readonly url: string;
-  readonly params: { name?: string };
+  readonly params: { name?: string; '*'?: string };
   readonly ip?: string;
   readonly body?: unknown;
   readonly user?: unknown;

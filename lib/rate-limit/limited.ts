@@ -1,8 +1,10 @@
+import ms from 'ms';
 import { checkKnown, checkText } from '../common/checks.js';
 import { encodePart } from '../common/keys.js';
 import type { ReportedKey } from '../common/keys.js';
 import { Search } from '../common/listing.js';
 import type { Check } from './check.js';
+import type { Policy } from './policy.js';
 import { reportedSubject } from './subject.js';
 
 /** A subject that has nothing left of a limit, or is blocked under it. */
@@ -11,6 +13,11 @@ export interface LimitedSubject {
   name: string;
   /** `[]` stands for all callers together. */
   subject: ReportedKey;
+  /**
+   * Tells apart the counts of one name, for people: `'15m'`, `'1s token-bucket'` or
+   * `'month@asia/tokyo'`.
+   */
+  window: string;
   remaining: number;
   /** The time until a call that costs 1 is allowed. */
   retryAfterMs: number;
@@ -49,8 +56,17 @@ export class CountFilter {
   }
 }
 
+function windowOf({ calendar, windowMs, algorithm }: Policy): string {
+  if (calendar) return calendar.id;
+  // `ms` rounds, and 100 s must not pass for two minutes.
+  const short = ms(windowMs) as ms.StringValue;
+  const length = ms(short) === windowMs ? short : `${windowMs / 1000}s`;
+  return algorithm === 'sliding-window' ? length : `${length} ${algorithm}`;
+}
+
 /** Reports a check that a store has answered. */
 export function limitedSubject(check: Check, blocked: boolean): LimitedSubject {
-  const { policy, subject, remaining, retryAfterMs } = check;
-  return { name: policy.name, subject: reportedSubject(subject), remaining, retryAfterMs, blocked };
+  const { policy, remaining, retryAfterMs } = check;
+  const subject = reportedSubject(check.subject);
+  return { name: policy.name, subject, window: windowOf(policy), remaining, retryAfterMs, blocked };
 }

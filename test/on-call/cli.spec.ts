@@ -69,6 +69,14 @@ test('lists limited subjects, and resets one by what it printed', async () => {
   );
 });
 
+test('shows the window, which tells apart two counts of one subject', async () => {
+  const { url } = await startRedis();
+  const { limiter } = await instance(url);
+  for (const window of ['1h', '1d']) await limiter.consume({ ...LOGIN, window }, 'ada');
+  const { stdout } = await cli(url, 'limited');
+  for (const window of ['1h', '1d']) expect(stdout).toMatch(RegExp(`ada +${window} +limited`));
+});
+
 test('never prints a password', async () => {
   const server = await startRedis(['requirepass right'], { password: 'right' });
   const url = `redis://:hunter2@${server.host}:${server.port}`;

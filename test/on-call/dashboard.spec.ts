@@ -71,12 +71,14 @@ describe.each([
     await locks.acquire('k');
     for (const path of [
       '',
+      '/',
       ...['locks', 'limited', 'abandoned', 'scripts', 'activity'].map((name) => `/api/${name}`),
     ]) {
       expect((await fetch(`${url}/interlock${path}`)).status).toBe(403);
       expect((await get(`${url}/interlock${path}`)).status).toBe(200);
     }
     expect((await get(`${url}/interlock/api/constructor`)).status).toBe(404);
+    expect((await get(`${url}/interlock/other`)).status).toBe(404);
     expect((await post(`${url}/interlock/api/release`, { key: 'k' })).status).toBe(403);
     expect((await locks.inspect('k')).held).toBe(true);
   });

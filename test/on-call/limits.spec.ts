@@ -54,6 +54,7 @@ describe.each([
       {
         name: 'api',
         subject: 'full',
+        window: expect.any(String),
         remaining: 0,
         blocked: false,
         retryAfterMs: expect.closeTo(retryAfterMs, -4),
@@ -97,6 +98,19 @@ describe.each([
       { cost: 900 },
     );
     await until(async () => (await all(stranger.limited())).length === 0);
+  });
+
+  test('tells apart the counts of one name and subject', async () => {
+    const { limiter, stranger } = await start();
+    const windows = {
+      '2m': { window: '2m' },
+      '100s': { window: '100s' },
+      '2m token-bucket': { window: '2m', algorithm: 'token-bucket' },
+      'month@asia/tokyo': { window: { calendar: 'month', timeZone: 'Asia/Tokyo' } },
+    };
+    for (const each of Object.values(windows)) await limiter.consume({ ...LOGIN, ...each }, 'ada');
+    const listed = (await all(stranger.limited())).map(({ window }) => window);
+    expect(sorted(listed)).toEqual(sorted(Object.keys(windows)));
   });
 
   test('a name resets every window of that name, and nothing else', async () => {

@@ -20,7 +20,8 @@ describeInBrowser('the dashboard', () => {
     own = await startDashboard(options, { actions: true }, { configure });
     other = await instance(server.url, { instance: '<i>worker' });
     await other.locks.acquire(['user', markup]);
-    await other.limiter.block(LOGIN, control, '1h');
+    for (const window of ['1h', '1d'])
+      await other.limiter.block({ ...LOGIN, window }, control, '1h');
     const lua = 'for _ = 1, 5e6 do end';
     await own.app.get(ScriptService).run(defineScript({ name: 'recount', lua }));
     const [browser] = await Promise.all([
@@ -43,7 +44,8 @@ describeInBrowser('the dashboard', () => {
 
   test("shows locks, subjects, runs and scripts, and users' text stays text", async () => {
     await shows('#locks tr', `user:${markup}<i>worker`);
-    await shows('#limited tr', /\\u001b.*\\u202eline"loginBlocked/);
+    await shows('#limited tr', /\\u001b.*\\u202eline"login1hBlocked/);
+    await shows('#limited tr', 'login1dBlocked');
     await shows('#abandoned tr', 'charge:7');
     await shows('#scripts tr:has(.warn)', 'recount');
     expect(await page.locator('main img, main b, main i').count()).toBe(0);
@@ -87,7 +89,7 @@ describeInBrowser('the dashboard', () => {
     await press('Cancel', 'dialog');
     for (const [verb, row, done] of [
       ['Release', '#locks tr:has-text("Zoë")', 'The lock was released.'],
-      ['Reset', '#limited', 'The subject was reset.'],
+      ['Reset', '#limited tr:has-text("login1d")', 'The subject was reset.'],
       ['Forget', '#abandoned', 'The run was forgotten.'],
     ]) {
       await press(verb, row);

@@ -50,7 +50,8 @@ export class List {
         const query = { search: this.#search, ...(cursor && { cursor }) };
         const page = await read(this.table.name, query);
         if (load !== this.#loads) return;
-        for (const row of page.items) rows.set(`${row.nameLabel}\n${row.label}`, row);
+        for (const row of page.items)
+          rows.set(`${row.nameLabel}\n${row.window}\n${row.label}`, row);
         cursor = rows.size > this.#shown && rows.size >= MORE_ROWS ? undefined : page.cursor;
         if (afresh || !cursor) this.#show(rows, Boolean(page.cursor), Boolean(cursor));
       } while (cursor);

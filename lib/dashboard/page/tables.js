@@ -42,6 +42,7 @@ const limited = {
   columns: [
     ['Subject', (row) => (row.label === '[]' ? '[] (all callers)' : row.label), () => 'key'],
     ['Limit', (row) => row.nameLabel, () => 'wide'],
+    ['Window', (row) => row.window, () => 'quiet'],
     [
       'State',
       (row) => (row.blocked ? 'Blocked' : 'Limited'),
@@ -53,7 +54,8 @@ const limited = {
     name: 'reset',
     verb: 'Reset',
     question: 'Reset this subject?',
-    effect: (row) => `Its count under ${row.nameLabel} goes back to zero, and any block is lifted.`,
+    effect: (row) =>
+      `Its counts under ${row.nameLabel} go back to zero, in every window, and any block is lifted.`,
     body: ({ name, subject }) => ({ name, subject }),
     done: 'The subject was reset.',
     missing: 'The subject had no count left.',
