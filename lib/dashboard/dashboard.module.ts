@@ -33,7 +33,7 @@ function isGuard(guard: unknown): boolean {
  * A page that shows held locks, limited subjects, abandoned runs and scripts.
  *
  * @example
- * InterlockDashboardModule.forRoot({ path: 'interlock', guards: [AdminGuard], actions: true })
+ * InterlockDashboardModule.forRoot({ path: 'interlock', guards: [AdminGuard], actions: true });
  */
 @Module({})
 export class InterlockDashboardModule {

@@ -129,6 +129,12 @@ class RequestCall implements Call {
 /**
  * Takes the locks of `@Locked` with `byRequest`, or on a class. The decorator applies it; naming it
  * in `@UseInterceptors` as well changes nothing.
+ *
+ * @example
+ * @Post('cart')
+ * @UseInterceptors(LockInterceptor) // optional
+ * @Locked('cart', { byRequest: (request) => request.user.id })
+ * async addToCart() {}
  */
 @Injectable()
 export class RequestInterceptor implements NestInterceptor {

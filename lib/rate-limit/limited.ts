@@ -18,6 +18,7 @@ export interface LimitedSubject {
    * `'month@asia/tokyo'`.
    */
   window: string;
+  /** What is left of the limit. */
   remaining: number;
   /** The time until a call that costs 1 is allowed. */
   retryAfterMs: number;

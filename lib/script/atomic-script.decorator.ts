@@ -162,13 +162,17 @@ type ReplyDecorator<T> = <C, K extends string | symbol | undefined, I extends nu
 ) => void;
 
 /**
- * Marks the parameter that gets the reply of the method's `@AtomicScript`. Pipes do not see it. Name
- * the script to have the parameter's type checked, or to choose among several: the default is the
- * last to run.
+ * Marks the parameter that gets this script's reply, and has the compiler check its type. Pipes do
+ * not see it.
+ *
+ * @example
+ * @AtomicScript(buy, { keys: (sku) => [key`stock:${sku}`] })
+ * async order(sku: string, @ScriptReply(buy) left?: number) {}
  */
 export function ScriptReply<T>(
   script: Script<T>,
 ): unknown extends T ? ParameterDecorator : ReplyDecorator<T>;
+/** Marks the parameter that gets the reply of the method's last `@AtomicScript`, unchecked. */
 export function ScriptReply(): ParameterDecorator;
 export function ScriptReply(script?: Script): ParameterDecorator {
   return (prototype, key, index) => {
