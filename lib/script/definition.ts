@@ -25,7 +25,7 @@ export interface FunctionOptions<T> {
   lua?: string;
   /** The file with the Lua text, in place of `lua`. A relative path starts at the working folder. */
   file?: string | URL;
-  /** Checks the reply, and gives it its type. */
+  /** Checks the reply, and gives it its type. Without it, the reply is `unknown`. */
   parse?: ReplyParser<T>;
   /** What to throw for an error of the script, by its whole message or else its first word. */
   errors?: Record<string, (reason: string) => Error>;
@@ -50,21 +50,30 @@ const SHARED = ['name', 'lua', 'file', 'parse', 'errors', 'binary', 'replicas'];
 
 /** A Lua script or Redis function whose reply is a `T`. It belongs to no app, and never changes. */
 export class Script<T = unknown> {
+  /** Names it in errors, events and `runOnce` records. */
   readonly name: string;
+  /** The Lua text, unless that is in a file. */
   readonly lua: string | undefined;
-  /** An absolute path. */
+  /** The absolute path of its file, if it has one. */
   readonly file: string | undefined;
+  /** What checks the reply. */
   readonly parse: ReplyParser<T> | undefined;
+  /** What is thrown for each of its errors. */
   readonly errors: ReadonlyMap<string, (reason: string) => Error>;
+  /** Whether every string of the reply is a Buffer. */
   readonly binary: boolean;
+  /** How many replicas must acknowledge a run. */
   readonly replicas: Replicas;
+  /** Whether a run that fails is undone. */
   readonly rollback: boolean;
+  /** Whether calls may share a script run. */
   readonly batch: boolean;
   /** Starts messages about a call. @internal */
   readonly where: string;
 
   /** @internal */
   constructor(
+    /** Whether `defineScript` or `defineFunction` made it. */
     readonly kind: 'script' | 'function',
     options: ScriptOptions<T>,
   ) {

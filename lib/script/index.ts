@@ -1,3 +1,8 @@
+/**
+ * Lua scripts and Redis functions.
+ *
+ * @module scripts
+ */
 export { AtomicScript, ScriptReply } from './atomic-script.decorator.js';
 export type { AtomicScriptOptions } from './atomic-script.decorator.js';
 export { defineFunction, defineScript } from './definition.js';

@@ -8,7 +8,7 @@ const WHERE = 'key`...`';
  * missing, choose a hash tag, or reach another key.
  *
  * @example
- * key`sale:{${sku}}:stock`
+ * const stock = key`sale:{${sku}}:stock`;
  */
 export function key(text: TemplateStringsArray, ...parts: KeyPart[]): string {
   let built = text[0]!;

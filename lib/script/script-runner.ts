@@ -3,8 +3,11 @@ import type { ScriptCall } from './script-call.js';
 
 /** A script or function that the app has loaded. */
 export interface LoadedScript {
+  /** The name that it was defined with. */
   name: string;
+  /** Whether `defineScript` or `defineFunction` made it. */
   kind: 'script' | 'function';
+  /** Its file, if it has one. */
   file: string | undefined;
   /** The SHA-1 of the text that Redis was given: for a script, what `SLOWLOG` shows. */
   sha: string | undefined;

@@ -17,7 +17,9 @@ import type { RedisKey } from '../redis/user-keys.js';
 
 /** What a script finds in `KEYS` and `ARGV`. */
 export interface ScriptInput {
+  /** `KEYS`. Build them with the `key` tag. None by default. */
   keys?: readonly RedisKey[];
+  /** `ARGV`. None by default. */
   args?: readonly ScriptArgument[];
 }
 
@@ -29,6 +31,7 @@ export interface RunOnceInput extends ScriptInput {
 
 /** What `runOnce` gives. */
 export interface RunOnceResult<T> {
+  /** The script's reply, after its `parse`. */
   reply: T;
   /** The script did not run: this is the reply of the id's first run. */
   replayed: boolean;
