@@ -26,10 +26,36 @@ function expand(file, seen = new Set()) {
     });
 }
 
+const LITERAL = String.raw`(?:-?\d[\d.e]*|'[^',]*')`;
+const NAME = '[A-Z][A-Z_\\d]+';
+const CONSTANTS = new RegExp(`^local (${NAME}(?:, ${NAME})*) = (${LITERAL}(?:, ${LITERAL})*)$`);
+/** A string, or a name that is no field's. */
+const TOKEN = /'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|(?<![\w.:])[A-Z]\w+\b(?! = )/g;
+
+/**
+ * Writes out each constant that is declared as `local NAME = literal`. Lua 5.1 has no constants: on
+ * every call, Redis would allocate an upvalue for each one that a function uses.
+ * @param {string[]} lines
+ */
+function inlineConstants(lines) {
+  /** @type {Map<string, string>} */
+  const literals = new Map();
+  return lines.flatMap((line) => {
+    const [, names, values] = CONSTANTS.exec(line) ?? [];
+    if (!names) return line.replace(TOKEN, (token) => literals.get(token) ?? token);
+    for (const [i, name] of names.split(', ').entries()) {
+      const literal = `(${values.split(', ')[i]})`;
+      if ((literals.get(name) ?? literal) !== literal) throw new Error(`${name} has two values.`);
+      literals.set(name, literal);
+    }
+    return [];
+  });
+}
+
 /** @param {string} file */
 function constant(file) {
   const name = basename(file, '.lua').replaceAll('-', '_').toUpperCase();
-  return `export const ${name}_LUA: string = ${JSON.stringify(expand(file).join('\n'))};\n`;
+  return `export const ${name}_LUA: string = ${JSON.stringify(inlineConstants(expand(file)).join('\n'))};\n`;
 }
 
 /** @param {string} target @param {string} text */

@@ -2,7 +2,7 @@ import { detached } from '../common/detached.js';
 import type { Check } from './check.js';
 import { perform } from './store/limit-store.js';
 
-/** Well within the 5 s for which `lua/algorithms/attempts.lua` believes a process. */
+/** Well within the 5 s for which `lua/parts/attempts.lua` believes a process. */
 const RENEW_MS = 1000;
 
 /**

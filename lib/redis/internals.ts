@@ -154,6 +154,19 @@ export function recorder(keyPrefix: string, queue: (command: Command) => void): 
   return tx as ChainableCommander;
 }
 
+/** A `this` for those methods, with which they give their command back unsent. */
+const builder = { options: {}, sendCommand: (command: Command) => command };
+
+const build = (client: Redis | Cluster, name: string, binary: boolean) =>
+  Reflect.apply(binary ? client.callBuffer : client.call, builder, [name]) as unknown as Command;
+
+/** Sends a command that is already in Redis's protocol. If `binary`, its reply has Buffers. */
+export function sendEncoded(client: Redis, name: string, bytes: Buffer, binary = false) {
+  const command = build(client, name, binary);
+  command.toWritable = () => bytes;
+  return client.sendCommand(command) as Promise<unknown>;
+}
+
 /** `client`, with each command going through the given `sendCommand`. */
 export const intercepted = (client: Redis, own: Pick<Redis, 'sendCommand' | 'disconnect'>): Redis =>
   Object.assign(Object.create(client) as Redis, own);
@@ -168,7 +181,9 @@ export type Pipe = Parameters<Redis['sendCommand']>[1];
 /** Fails the boot on an ioredis that differs from what this file assumes. */
 export function checkIoredis(client: Redis | Cluster): void {
   let key: unknown;
+  let encodes = false;
   try {
+    encodes = 'toWritable' in build(client, 'ping', false);
     recorder('a:', (command) => ([key] = command.getKeys())).get('b');
   } catch {
     // Reported below.
@@ -189,6 +204,7 @@ export function checkIoredis(client: Redis | Cluster): void {
       : typeof connector?.connect === 'function' &&
         check &&
         (!client.options.sentinels || asks(client));
-  if (key === 'a:b' && typeof state?.length === 'number' && connects && flushQueue) return;
+  const sends = key === 'a:b' && encodes && typeof state?.length === 'number';
+  if (sends && connects && flushQueue) return;
   throw new ConfigurationError('This ioredis is not built as ioredis 5 and 6 are. Install either.');
 }

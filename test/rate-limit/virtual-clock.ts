@@ -2,9 +2,9 @@ import { LIMITS_LUA } from '../../lib/rate-limit/lua.generated.js';
 import { LimitStore } from '../../lib/rate-limit/store/limit-store.js';
 import { lua } from '../../lib/redis/batch/batch-script.js';
 
-// The real Lua on a real server, but with the time from ARGV[4], and expiries on that clock too.
+// The real Lua on a real server, but with the time from ARGV[3], and expiries on that clock too.
 const SOURCE = `
-local real, clock = redis, tonumber(ARGV[4])
+local real, clock = redis, tonumber(ARGV[3])
 local redis = { pcall = real.pcall }
 function redis.call(command, ...)
   if command ~= 'SET' then return real.call(command, ...) end
@@ -15,7 +15,7 @@ end
 for i = 2, #KEYS do
   if tonumber(real.call('HGET', 'expiry', KEYS[i]) or clock) < clock then real.call('DEL', KEYS[i]) end
 end
-${LIMITS_LUA.replace(/run\)$/, 'function(now, values) return run(now, values, clock) end)')}`;
+${LIMITS_LUA.replace('pcall(decide, values, now)', 'pcall(decide, values, clock)')}`;
 
 /** The virtual clock's microseconds for a date. */
 export const microsAt = (date) => Date.parse(date) * 1000;

@@ -6,9 +6,9 @@
 -- KEYS[5..n] the locks' states
 -- KEYS[n+1]  the index of their expiries. Then come the sorted sets of the locks that are likely to
 --            need them, and on Cluster a key that never exists
--- ARGV[3]    n
--- ARGV[4]    the start of every process's wake-up channel
--- ARGV[5]    JSON [runs, tokens]. A run of like operations is six entries: action, ms, extra, the
+-- ARGV[2]    n
+-- ARGV[3]    the start of every process's wake-up channel
+-- ARGV[4]    JSON [runs, tokens]. A run of like operations is six entries: action, ms, extra, the
 --            index of its first key, the step to each next key, and its length. Numbers are slow
 --            to parse, so only the tokens are given one by one.
 -- Last ARGV  the stamp that parts/generation.lua describes
@@ -19,7 +19,7 @@
 --@include parts/clock.lua
 --@include parts/writes.lua
 
-local key_count = tonumber(ARGV[3])
+local key_count = tonumber(ARGV[2])
 -- The one operation that is about no lock. It gives the generation, and makes later fences greater
 -- than its `extra`.
 local READ_GENERATION = 0
@@ -69,7 +69,7 @@ local function is_out_of_memory(failure)
 end
 
 local function run(values)
-  local input, keys = cjson.decode(ARGV[5]), KEYS
+  local input, keys = cjson.decode(ARGV[4]), KEYS
   local runs, tokens, reply, count = input[1], input[2], {}, 0
   -- By index in KEYS: the values that shortcuts have left, and when they end.
   local left, ends = {}, {}
@@ -140,7 +140,7 @@ local function run(values)
   if machine then
     -- A waiter that misses its message finds out at its next heartbeat.
     for process, tokens in pairs(machine.messages) do
-      redis.pcall('PUBLISH', ARGV[4] .. process, table.concat(tokens, ' '))
+      redis.pcall('PUBLISH', ARGV[3] .. process, table.concat(tokens, ' '))
     end
   end
   return reply

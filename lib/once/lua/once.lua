@@ -4,9 +4,9 @@
 -- KEYS[3..n] each operation's record
 -- KEYS[n+1]  the index of the runs that have not finished. Then come the keys under which outcomes
 --            are handed over, and on Cluster a key that never exists
--- ARGV[3]    n
--- ARGV[4]    the start of every process's wake-up channel
--- ARGV[5]    JSON, three strings an operation: token, fingerprint and extra. Before them comes an
+-- ARGV[2]    n
+-- ARGV[3]    the start of every process's wake-up channel
+-- ARGV[4]    JSON, three strings an operation: token, fingerprint and extra. Before them comes an
 --            object with its action and terms, if those differ from the last operation's
 -- Last ARGV  a letter if no record may be added (see records.ts), and then the stamp that the locks'
 --            generation.lua describes
@@ -15,7 +15,7 @@
 --@include ../../lock/lua/parts/generation.lua
 --@include parts/shortcuts.lua
 
-local key_count = tonumber(ARGV[3])
+local key_count = tonumber(ARGV[2])
 local FAILED, REFUSED = 0, -1
 
 -- By key: the batch's new value or false, when it ends, and whether it is running.
@@ -61,7 +61,7 @@ local function apply(key, value, terms, ...)
 end
 
 local function run(values)
-  local input, keys, at, reply, count = cjson.decode(ARGV[5]), KEYS, 1, {}, 0
+  local input, keys, at, reply, count = cjson.decode(ARGV[4]), KEYS, 1, {}, 0
   local letter, stamp = string.match(ARGV[#ARGV], '^(%a?)(.*)')
   local terms, shortcut, save_generation
   generation, mark = tonumber(stamp), 0
@@ -105,7 +105,7 @@ local function run(values)
   end
   -- A waiter that misses its message finds out when the lease or its own wait ends.
   for process, tokens in pairs(messages) do
-    redis.pcall('PUBLISH', ARGV[4] .. process, table.concat(tokens, ' '))
+    redis.pcall('PUBLISH', ARGV[3] .. process, table.concat(tokens, ' '))
   end
   return reply
 end
@@ -114,7 +114,7 @@ return serve(key_count, function(time, values, time_micros)
   now, micros = time, time_micros
   -- A full Redis refuses a script only until its first write, and always lets a DEL through. So it
   -- starts no run, but still renews and finishes those that are under way.
-  local probe = redis.pcall('SET', KEYS[1], '', 'PX', '1000')
+  local probe = redis.pcall('SET', KEYS[1], '', 'XX', 'KEEPTTL')
   if probe.err and string.find(probe.err, 'OOM', 1, true) then
     call('DEL', KEYS[1])
     refusal = FULL

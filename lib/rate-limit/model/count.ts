@@ -7,7 +7,7 @@ const AHEAD = 1000;
 /** A debt grows no further, so that every sum stays exact. */
 const MAX_USED = 4e15;
 
-/** One limit's state for one subject, as in `lua/algorithms/state.lua`. Times are in microseconds. */
+/** One limit's state for one subject, as in `lua/parts/state.lua`. Times are in microseconds. */
 export class Count {
   blockedUntil = 0;
   /** That of the latest call. */

@@ -17,7 +17,7 @@ import type { LimitStore } from './limit-store.js';
 
 const COUNT_KEY = /^(limit:#?([^:]+):(?:([stf])(\d+)|c(\w+)@([^:]+)):)(.+)$/s;
 
-/** Where `lua/algorithms/state.lua` keeps the fields that are read here. */
+/** Where `lua/parts/state.lua` keeps the fields that are read here. */
 const [BLOCKED_UNTIL, USED, RATE, HEADER_SIZE] = [9, 25, 49, 57];
 
 /** The count that a key names, with as much of its policy as the key tells. */

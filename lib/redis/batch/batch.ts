@@ -5,11 +5,16 @@ import type { RequestQueue } from '../connection/request-queue.js';
 import { Request } from '../connection/request.js';
 import { BYTES_PER_MS } from '../connection/send-window.js';
 import { MIN_STEP_MS } from '../connection/server-clock.js';
+import { sendEncoded } from '../internals.js';
 import { forImporter, importerKeys } from '../migration/importing.js';
 import type { Replication } from '../replication/replication.js';
 import { now } from '../timers.js';
 import type { RedisKey } from '../user-keys.js';
 import type { Argument, BatchScript, Operation } from './batch-script.js';
+import { RespWriter } from './resp-writer.js';
+
+/** That of the first argument, which `lua/batch.lua` describes. */
+const HEADER_SIZE = 41;
 
 const widthOf = (operations: readonly Operation[]) =>
   operations.reduce((sum, { width = 1 }) => sum + width, 0);
@@ -25,7 +30,7 @@ export class Batch<Op extends Operation> extends Request {
   /** The script call's own, or empty while the operations are not encoded. */
   private readonly keys: Argument[] = [];
   private readonly args: Argument[] = [];
-  private id = '';
+  private id = 0;
   /** The number of the key under which Redis keeps the reply. */
   private receipt: number | undefined;
   /** Read by the batch after it. */
@@ -106,26 +111,31 @@ export class Batch<Op extends Operation> extends Request {
     }
     const previous = this.previousBatch();
     const index = this.group.deployment.records.indexFor(connection, this.slot, sentAt);
-    args[0] = this.id + (previous ? previous.id : '') + (index ? '!' : '');
     // If Redis's clock has stepped forward, the receipt has gone early, and the deadline must too.
     const deadline = connection.serverTime(this.notAfter);
     this.serverDeadline = this.mayHaveRun ? Math.min(deadline, this.serverDeadline) : deadline;
-    const left = this.serverDeadline - connection.serverTime(sentAt);
-    const least = this.windowed ? Math.max(left - connection.window.maxWaitMs, 0) : 0;
-    args[1] = `${this.serverDeadline},${least},${left + MIN_STEP_MS}`;
+    const serverNow = connection.serverTime(sentAt);
+    const waitsUntil = this.windowed ? serverNow + connection.window.maxWaitMs : Infinity;
+    const header = (args[0] = Buffer.allocUnsafe(HEADER_SIZE));
+    header.writeDoubleLE(this.id, 0);
+    header.writeDoubleLE(previous?.id ?? 0, 8);
+    header.writeDoubleLE(serverNow - MIN_STEP_MS, 16);
+    header.writeDoubleLE(Math.min(waitsUntil, this.serverDeadline), 24);
+    header.writeDoubleLE(this.serverDeadline, 32);
+    header[40] = index ? 1 : 0;
     if (this.importing && this.queue.move!.introduces(script.lua)) this.sendSource = true;
     const { source, sha } = this.importing ? forImporter(script.lua) : script.lua;
-    const more: Argument[] = previous ? [previous.receiptKey] : [];
-    if (index) more.push(index);
-    const head: Argument[] = [this.sendSource ? source : sha, keys.length + more.length];
-    if (this.importing) head.splice(1, 0, ...importerKeys(this.group.deployment.keys, this.slot));
-    const all = head.concat(keys, more, args);
-    if (script.stamp) all.push(script.stamp(connection, this.slot));
     const command = this.sendSource ? 'eval' : 'evalsha';
-    const { client } = connection;
+    const resp = new RespWriter().add(command).add(this.sendSource ? source : sha);
+    if (this.importing) resp.addAll(importerKeys(this.group.deployment.keys, this.slot));
+    resp.add(keys.length + (previous ? 1 : 0) + (index ? 1 : 0)).addAll(keys);
+    if (previous) resp.add(previous.receiptKey);
+    if (index) resp.add(index);
+    resp.addAll(args);
+    if (script.stamp) resp.add(script.stamp(connection, this.slot));
     const send = () => {
       this.announce(connection);
-      void (script.binary ? client.callBuffer(command, all) : client.call(command, all)).then(
+      void sendEncoded(connection.client, command, resp.toBuffer(), script.binary).then(
         (reply) => this.answered(connection, reply as unknown[]),
         (error: Error) => this.interrupted(error),
       );
@@ -214,7 +224,7 @@ export class Batch<Op extends Operation> extends Request {
     this.receipt ??= receipts.take();
     keys.length = args.length = 0;
     keys.push((this.receiptKey = receipts.keyOf(this.receipt, slot)));
-    args.push(this.id, 0);
+    args.push(0);
     this.script.encode(operations, keys, args, slot, this.narrowed === undefined);
   }
 

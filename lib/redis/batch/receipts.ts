@@ -13,9 +13,8 @@ export class Receipts {
 
   constructor(private readonly keys: KeySpace) {}
 
-  /** No id starts with another. */
-  nextId(): string {
-    return `${++this.batches};`;
+  nextId(): number {
+    return ++this.batches;
   }
 
   take(): number {

@@ -1,12 +1,16 @@
 -- Goes around every batch, so that it runs at most once, in its turn, and never after its deadline.
 --
--- KEYS[1]  the receipt, which holds the id and the reply of the last batch that used it
--- ARGV[1]  the batch's id, which ends in ";". If the batch before it was still unanswered, that
---          one's id follows, and its receipt is the last of KEYS. Then comes "!" if the server may
---          evict keys that expire, and the sweeper's index follows all other KEYS
--- ARGV[2]  "<deadline>,<least>,<most>": the time, in Redis's milliseconds, after which the batch must
---          not start, and how much of it may be left. With less, this copy has waited in Redis for
---          too long. With more, the clock has stepped back
+-- KEYS[1]  the receipt, which holds the reply of the last batch that used it. `run` may delete or
+--          overwrite it, but must not change its expiry
+-- ARGV[1]  five doubles and a byte, with times in Redis's milliseconds:
+--          id        the batch's
+--          previous  that of the batch before it, if that was still unanswered. Its receipt is then
+--                    the last of KEYS
+--          earliest  before this time, the clock must have stepped back
+--          latest    after this time, this copy has waited in Redis for too long
+--          deadline  after this time, no copy starts
+--          evicts    1 if the server may evict keys that expire. The sweeper's index then follows
+--                    all other KEYS
 --
 -- serve(prefetch, run) calls run(now, values, micros), where values[i] is the string at KEYS[i] for
 -- 1 < i <= prefetch, and `now` and `micros` are Redis's time. `run` returns a list without holes,
@@ -16,9 +20,16 @@
 
 --@include expiries.lua
 
-local batch_id, previous_id, evicts = string.match(ARGV[1], '^(%d+;)([^!]*)(.?)')
-local records_index = evicts ~= '' and table.remove(KEYS)
-local previous_receipt = previous_id ~= '' and table.remove(KEYS)
+-- A receipt is two MessagePack values: a short string, which has one byte before it, and the reply.
+-- The string has the batch's id, negative unless all was done, and the time until which it is kept.
+local RECEIPT_HEAD, STORED_HEAD, STORED_HEAD_SIZE = '<i6i6', '<xi6i6', 13
+-- A receipt outlives the deadline by between one and two of these. So a copy that finds none was never
+-- run or is too late, and most batches need not move the expiry, which doubles the cost of a write.
+local RECEIPT_MARGIN_MS = 1000
+
+local batch_id, previous_id, earliest, latest, deadline, evicts = struct.unpack('<dddddB', ARGV[1])
+local records_index = evicts == 1 and table.remove(KEYS)
+local previous_receipt = previous_id > 0 and table.remove(KEYS)
 
 -- Stores a value for `ms`, out of eviction's reach. It may stay a little longer: see expiries.lua.
 local function keep(key, value, now, ms, call)
@@ -34,18 +45,16 @@ local function keep(key, value, now, ms, call)
 end
 
 local function serve(prefetch, run)
-  local call, keys = redis.call, KEYS
+  local call, keys, unpack_from = redis.call, KEYS, struct.unpack
   local time = call('TIME')
   local micros = time[1] * 1000000 + time[2]
   local now = (micros - micros % 1000) / 1000
-  local deadline, least, most = string.match(ARGV[2], '([^,]*),([^,]*),(.*)')
-  local left = deadline - now
 
   local values, previous
   if prefetch == 1 then
     -- A user's script may have left a large reply, and Lua hashes every byte of what it is given.
-    values = { call('GETRANGE', keys[1], '0', '31') }
-    previous = previous_receipt and call('GETRANGE', previous_receipt, '0', '31')
+    values = { call('GETRANGE', keys[1], '0', '12') }
+    previous = previous_receipt and call('GETRANGE', previous_receipt, '0', '12')
   else
     values = call('MGET', unpack(keys, 1, prefetch < 1000 and prefetch or 1000))
     for from = 1001, prefetch, 1000 do
@@ -56,32 +65,41 @@ local function serve(prefetch, run)
     end
     previous = previous_receipt and call('MGET', previous_receipt)[1]
   end
+  local stored_id, kept_until = 0, 0
+  if values[1] and #values[1] >= STORED_HEAD_SIZE then
+    stored_id, kept_until = unpack_from(STORED_HEAD, values[1])
+  end
+  local in_turn = not previous_receipt
+    or previous
+      and #previous >= STORED_HEAD_SIZE
+      and unpack_from(STORED_HEAD, previous) == previous_id
 
-  -- The receipt outlives the deadline, so a copy that finds none was never run or is too late.
-  local keep_ms = left > 0 and left + 1000 or 1000
+  local keep_until = (deadline > now and deadline or now) + 2 * RECEIPT_MARGIN_MS
   local reply, unfinished
-  -- MessagePack puts one byte before a short string. After the id, "+" means that all was done.
-  if values[1] and string.sub(values[1], 2, #batch_id + 1) == batch_id then
+  if stored_id == batch_id or stored_id == -batch_id then
     local receipt = call('MGET', keys[1])[1]
     reply = select(2, cmsgpack.unpack(receipt))
     -- WAIT covers only what its own connection wrote. A full Redis takes this write, and so the next.
-    call('PEXPIRE', keys[1], string.format('%d', keep_ms))
+    call('PEXPIRE', keys[1], string.format('%d', keep_until - now))
     if records_index then
-      keep(keys[1], receipt, now, keep_ms)
+      keep(keys[1], receipt, now, keep_until - now)
     end
-  elseif
-    left < least + 0
-    or left > most + 0
-    or previous_receipt and string.sub(previous or '', 2, #previous_id + 2) ~= previous_id .. '+'
-  then
+  elseif now < earliest or now > latest or not in_turn then
     reply = {}
   else
     reply, unfinished = run(now, values, micros)
     if not reply then
       return redis.error_reply('TRYAGAIN the slot is moving')
     end
-    local receipt = cmsgpack.pack(batch_id .. (unfinished and '-' or '+'), reply)
-    local stored = keep(keys[1], receipt, now, keep_ms, redis.pcall)
+    local id, stored = unfinished and -batch_id or batch_id, nil
+    if kept_until <= keep_until and kept_until >= keep_until - RECEIPT_MARGIN_MS then
+      local receipt = cmsgpack.pack(struct.pack(RECEIPT_HEAD, id, kept_until), reply)
+      stored = redis.pcall('SET', keys[1], receipt, 'XX', 'KEEPTTL')
+    end
+    if not stored then
+      local receipt = cmsgpack.pack(struct.pack(RECEIPT_HEAD, id, keep_until), reply)
+      stored = keep(keys[1], receipt, now, keep_until - now, redis.pcall)
+    end
     -- A full Redis refuses only a script's first write, so such a batch has changed nothing.
     if stored.err and not string.find(stored.err, 'OOM', 1, true) then
       return stored

@@ -4,7 +4,7 @@
 -- and the settings LINES, ROLLBACK, READ_ONLY, SLOW_MS, BUDGET_MS, DEBUG and HOME_DB. The body comes
 -- first, so that it keeps its line numbers and sees none of the locals here.
 --
--- ARGV[3]  runs of like calls, each "<calls>,<keys>,<arguments><kind>". Their keys and arguments
+-- ARGV[2]  runs of like calls, each "<calls>,<keys>,<arguments><kind>". Their keys and arguments
 --          follow in KEYS and ARGV. Kinds: k brings its keys; s has the keys of the call before;
 --          o is a runOnce, with one more key and two more arguments (see call/once.lua).
 --          A "!" before them forbids stopping early.
@@ -86,9 +86,9 @@ return serve(1, function(now, _, micros)
   startedAt = now
   local KEYS, ARGV = KEYS, ARGV
   local elapsed, exact = stopwatch(micros)
-  local results, done, keysAt, nextKey, nextArg = {}, 0, 2, 2, 4
-  local checkAt, unfinished = string.byte(ARGV[3]) ~= 33 and 1, false
-  for calls, keyCount, argCount, kind in string.gmatch(ARGV[3], '(%d+),(%d+),(%d+)(%a)') do
+  local results, done, keysAt, nextKey, nextArg = {}, 0, 2, 2, 3
+  local checkAt, unfinished = string.byte(ARGV[2]) ~= 33 and 1, false
+  for calls, keyCount, argCount, kind in string.gmatch(ARGV[2], '(%d+),(%d+),(%d+)(%a)') do
     keyCount, argCount, record = keyCount + 0, argCount + 0, nil
     for _ = 1, calls + 0 do
       if done == checkAt then

@@ -1,27 +1,23 @@
 -- All that a window counted is freed at its end, `part`, which is a boundary of a calendar.
 
-ALGORITHMS[#ALGORITHMS + 1] = function()
-  local calendarWindow = {}
+itemSize = nil
 
-  function calendarWindow.advance(state, _, now)
-    if state.part <= now then
-      state.used = 0
-    end
+function advance()
+  if part <= now then
+    used = 0
   end
+end
 
-  function calendarWindow.freeAt(state)
-    return state.part
+function freeAt()
+  return part
+end
+
+function charge()
+  if used == 0 then
+    part = windowEnd
   end
+end
 
-  function calendarWindow.charge(state, params)
-    if state.used == 0 then
-      state.part = params.ends
-    end
-  end
-
-  function calendarWindow.refund(_, params)
-    return params.cost
-  end
-
-  return calendarWindow
+function refund(amount)
+  return amount
 end

@@ -1,23 +1,19 @@
 -- A window opens with the first charge, at `since`, and all that it counted is freed at its end.
 
-ALGORITHMS[#ALGORITHMS + 1] = function()
-  local fixedWindow = {}
+itemSize = nil
 
-  function fixedWindow.advance(state, params, now)
-    if state.since + params.window <= now then
-      state.used = 0
-    end
+function advance()
+  if since + window <= now then
+    used = 0
   end
+end
 
-  function fixedWindow.freeAt(state, params)
-    return state.since + params.window
-  end
+function freeAt()
+  return since + window
+end
 
-  function fixedWindow.charge() end
+function charge() end
 
-  function fixedWindow.refund(_, params)
-    return params.cost
-  end
-
-  return fixedWindow
+function refund(amount)
+  return amount
 end

@@ -27,7 +27,7 @@ local function stopwatch(started)
   end
   -- From Redis 7.2 on TIME stands still in a script, and only from 7.4 on is there os.clock.
   -- INFO is slow, and a lone call has nothing to stop.
-  started = not string.find(ARGV[3], '^1,%d+,%d+%a$') and processorTime()
+  started = not string.find(ARGV[2], '^1,%d+,%d+%a$') and processorTime()
   return function()
     return processorTime() - started
   end, false

@@ -5,7 +5,7 @@ local function rollBack()
   -- A full Redis refuses writes until a script has made one. While it does there is nothing to undo,
   -- and a needless DEL would let the rest of the batch write. The script may have caught the
   -- refusal, so Redis is asked, with a write to the receipt, which the batch's end replaces.
-  local probe = notesAhead and redis.pcall('SET', KEYS[1], '', 'XX')
+  local probe = notesAhead and redis.pcall('SET', KEYS[1], '', 'XX', 'KEEPTTL')
   if probe and probe.err and string.find(probe.err, 'OOM command', 1, true) then
     return nil
   end
