@@ -235,7 +235,9 @@ export abstract class Request {
       if (down && connection.keepsRefusing()) this.notRun(`it answers ${code}`, error);
       else this.retry(`it answers ${code}`);
     } else if (UNAVAILABLE_STATES.has(code)) this.notRun(UNAVAILABLE_STATES.get(code)!, error);
-    else if (this.isRefusal(error)) this.fail(new RedisRefusedError(error.message));
+    // A refusal speaks only for this copy.
+    else if (this.isRefusal(error) && !this.mayHaveRun)
+      this.fail(new RedisRefusedError(error.message));
     else this.unavailable(`it, or a proxy before it, answers "${error.message}"`, error);
   }
 
