@@ -10,6 +10,7 @@ import { fail, findingsOn, ok } from './findings.js';
 import type { Finding } from './findings.js';
 import { json, print } from './output.js';
 import { withoutPasswords } from './secrets.js';
+import { spreadFindings } from './spread.js';
 import { runTrials } from './trials.js';
 
 const LAYOUTS = {
@@ -44,6 +45,7 @@ async function examinePrimaries(app: App, target: Target, inQuorum: boolean): Pr
       if (where.length === addresses.length) return finding;
       return { ...finding, message: `On ${where.join(', ')}: ${finding.message}` };
     }),
+    ...spreadFindings(manager),
   ];
 }
 

@@ -8,12 +8,14 @@ import { connect } from './connect.js';
 import type { Target } from './connect.js';
 import { doctor } from './doctor.js';
 import { withoutPasswords } from './secrets.js';
+import { spread } from './spread.js';
 
 const [YES, NO, FAILED] = [0, 1, 2];
 
 const HELP = `
 Give a key or subject as it is listed. One of several parts is JSON, as in '["user","a:b"]'.
-Exits with 1 if there is nothing to release or reset, or doctor finds a fault; with 2 on an error.`;
+Exits with 1 if there is nothing to release or reset, spread refuses, or doctor finds a fault;
+with 2 on an error.`;
 
 type Work = (app: App, options: Options, ...args: string[]) => Promise<boolean>;
 
@@ -72,6 +74,9 @@ export async function run(argv: readonly string[]): Promise<number> {
     .action(connected(limited));
   command('release <key>', 'take a lock from its holders').action(connected(release));
   command('reset <name> <subject>', `forget a subject's count and block`).action(connected(reset));
+  command('spread', 'spread the keys over a large Cluster, for good, once 0.1.0 is gone').action(
+    connected(spread),
+  );
 
   try {
     await program.parseAsync(argv, { from: 'user' });

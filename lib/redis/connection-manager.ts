@@ -20,6 +20,7 @@ import { isAccessDenied, UnfitServerError } from './connection/replies.js';
 import { probe } from './probe.js';
 import { Records } from './records.js';
 import { ReplicaSets } from './replication/replica-sets.js';
+import { Spreader } from './spread/spreader.js';
 import { singleServer } from './topology/topology.js';
 import type { Topology } from './topology/topology.js';
 
@@ -48,6 +49,7 @@ export class ConnectionManager {
   readonly topology: Topology;
   readonly receipts: Receipts;
   readonly records: Records;
+  readonly spreader: Spreader;
   readonly replicaSets: ReplicaSets;
   readonly outages: Outages;
   readonly timeoutMs: number;
@@ -96,6 +98,7 @@ export class ConnectionManager {
       : singleServer(template);
     this.main = this.openGroup();
     this.records = new Records(this);
+    this.spreader = new Spreader(this);
   }
 
   /** The error for one more call, if `count` of its kind fill the cap. */
@@ -205,6 +208,7 @@ export class ConnectionManager {
     for (const error of errors) if (error) throwIfLasting(error);
     if (connections.length === 0) this.topologyChanged();
     for (const connection of connections) if (!connection.ready) connection.reportOutage();
+    if (this.keys.canSpread) await (group === this.main ? this.spreader.start() : this.connect());
     return connections.filter((connection) => connection.ready);
   }
 

@@ -4,17 +4,33 @@ import { MODULE } from '../common/tokens.js';
 
 export const SLOTS = 16_384;
 
-/**
- * On Cluster the package's keys are dealt into this many groups, each in one slot. With a slot for
- * every key no two operations could share a batch. Part of the stored format.
- */
-const GROUPS = 16;
-
 /** Names that differ in their last digits differ in few bits of a CRC, so the bits are mixed. */
-const groupOf = (name: string) =>
-  Math.floor(((Math.imul(calculateSlot(name), 0x9e3779b1) >>> 0) * GROUPS) / 2 ** 32);
+const hashOf = (name: string) => Math.imul(calculateSlot(name), 0x9e3779b1) >>> 0;
 
-const slotOfGroup = (group: number) => (group + 0.5) * (SLOTS / GROUPS);
+const evenlySpaced = (count: number) =>
+  Array.from({ length: count }, (_, i) => ((i + 0.5) * SLOTS) / count);
+
+/**
+ * On Cluster the package's keys are dealt into a few slots, by the top bits of a name's hash. With a
+ * slot for every key no two operations could share a batch. Format 1 has 16 slots. Format 2 splits
+ * each of them into the 8 around it, for Clusters that cannot share 16 evenly.
+ */
+export const BASE_SLOTS: readonly number[] = evenlySpaced(16);
+const SPREAD_SLOTS: readonly number[] = evenlySpaced(128);
+const ALL_SLOTS = [...SPREAD_SLOTS, ...BASE_SLOTS];
+
+const PARENTS = new Map(SPREAD_SLOTS.map((slot, i) => [slot, BASE_SLOTS[i >> 3]!]));
+
+/** The slot of format 1 that a slot of format 2 was split from. */
+export const parentOf = (slot: number): number | undefined => PARENTS.get(slot);
+
+export const childrenOf = (parent: number): number[] =>
+  SPREAD_SLOTS.filter((slot) => parentOf(slot) === parent);
+
+export const spreadSlotFor = (name: string): number => SPREAD_SLOTS[hashOf(name) >>> 25]!;
+
+/** While `spreading`, calls use the slots of format 2, and keys may still be in those of format 1. */
+export type Format = 1 | 'spreading' | 2;
 
 let tags: string[] | undefined;
 
@@ -46,6 +62,10 @@ export class KeySpace {
   layout: Layout = 'unknown';
   /** Whether the keys of one script must share a slot. It can turn true at the first connection. */
   clustered = false;
+  /** As far as this process knows. It only advances: see `spread/`. */
+  format: Format = 1;
+  private readonly gates: Map<number, string> | undefined;
+  private readonly spreadListeners: (() => void)[] = [];
   /** Set while all keys count as being in one slot. */
   private onlySlot: number | undefined = 0;
   /** Whether `keyPrefix` has a hash tag. */
@@ -62,12 +82,35 @@ export class KeySpace {
     this.prefix = `${keyPrefix}${prefix}:`;
     this.tagged = /^[^{]*\{[^}]+\}/.test(keyPrefix);
     if (cluster) this.useSlots('cluster');
+    if (cluster && !this.tagged)
+      this.gates = new Map(BASE_SLOTS.map((slot) => [slot, this.keyIn(slot, 'spread')]));
   }
 
-  /** The slots that `slotFor` can give. */
-  get slots(): number[] {
+  /** The slots that may have the package's state about a name. */
+  get slots(): readonly number[] {
     if (this.onlySlot !== undefined) return [this.onlySlot];
-    return Array.from({ length: GROUPS }, (_, group) => slotOfGroup(group));
+    if (this.format === 1) return BASE_SLOTS;
+    return this.format === 2 ? SPREAD_SLOTS : ALL_SLOTS;
+  }
+
+  /** Only a Cluster tells how many primaries it has. */
+  get canSpread(): boolean {
+    return this.gates !== undefined;
+  }
+
+  advance(format: Exclude<Format, 1>): void {
+    if (this.format !== 2) this.format = format;
+    for (const listener of this.spreadListeners.splice(0)) listener();
+  }
+
+  /** Calls `listener` when `slotFor` begins to give the slots of format 2. */
+  onSpread(listener: () => void): void {
+    this.spreadListeners.push(listener);
+  }
+
+  /** For a slot of format 1: the key that exists once the slot is retired, and stops its batches. */
+  gateOf(slot: number): string | undefined {
+    return this.gates?.get(slot);
   }
 
   /** Two keys that are never written, in distant slots unless `keyPrefix` has a hash tag. */
@@ -85,7 +128,12 @@ export class KeySpace {
 
   /** The slot for the package's own state about `name`. */
   slotFor(name: string): number {
-    return this.onlySlot ?? slotOfGroup(groupOf(name));
+    return this.format === 1 ? this.baseSlotFor(name) : spreadSlotFor(name);
+  }
+
+  /** The slot for what is too little to be worth spreading, and so is the same in both formats. */
+  baseSlotFor(name: string): number {
+    return this.onlySlot ?? BASE_SLOTS[hashOf(name) >>> 28]!;
   }
 
   /** The slot of a whole key, `keyPrefix` included. */

@@ -15,7 +15,7 @@ export interface FoundKey {
 }
 
 /** Text that matches only itself in a `SCAN` pattern. */
-const literal = (text: string) => text.replace(/[\\*?[\]]/g, '\\$&');
+export const literal = (text: string): string => text.replace(/[\\*?[\]]/g, '\\$&');
 
 /**
  * One step of a `SCAN` over every primary, for the package's keys whose name starts with `start` and

@@ -2,9 +2,8 @@ import { Logger } from '@nestjs/common';
 import { RedisRefusedError } from '../common/errors.js';
 import { lua } from './batch/batch-script.js';
 import type { ConnectionManager } from './connection-manager.js';
-import type { Connection } from './connection/connection.js';
 import { SWEEP_LUA } from './lua.generated.js';
-import { forImporter, importerKeys } from './migration/importing.js';
+import { runScript } from './migration/run-script.js';
 import { repeatUntilClosed } from './background.js';
 
 const SWEEP = lua(SWEEP_LUA);
@@ -96,21 +95,13 @@ export class Sweeper {
   }
 
   private async step(slot: number, index: string, dueBy: number): Promise<number> {
-    const { main, keys } = this.manager;
+    const { main } = this.manager;
     const due = await main.ask(
       slot,
       (c) => c.zrangebyscore(index, '-inf', dueBy, 'LIMIT', 0, KEYS_PER_STEP),
       [index],
     );
     if (due.length === 0) return 0;
-    if (keys.clustered) due.push(keys.absentKeyIn(slot));
-    const named = [index, ...due];
-    const sweep = ({ client }: Connection, importing: boolean) => {
-      const head = importing
-        ? [forImporter(SWEEP).source, ...importerKeys(keys, slot)]
-        : [SWEEP_LUA];
-      return client.call('eval', [...head, named.length, ...named]);
-    };
-    return Number(await main.use(slot, sweep, { repeatable: true, keys: named }));
+    return Number(await runScript(main, slot, SWEEP, [index, ...due]));
   }
 }

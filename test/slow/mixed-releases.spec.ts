@@ -1,48 +1,11 @@
 // A rolling deploy: release 0.1.0, built from the git history, runs beside this build.
-import { execFileSync } from 'node:child_process';
-import { mkdtempSync, realpathSync, rmSync } from 'node:fs';
-import { tmpdir } from 'node:os';
-import { join } from 'node:path';
-import { fileURLToPath } from 'node:url';
-import { onCleanup } from '../support/cleanup.js';
-import { startProcess } from '../support/processes.js';
 import { startRedis } from '../support/servers.js';
 import { startCluster } from '../support/topologies.js';
 import { failureOf, until } from '../support/waiting.js';
 import { running, timed } from '../topology/support.js';
+import { usePeers } from './releases.js';
 
-const RELEASE = '3e3d7a9';
-let released;
-
-beforeAll(() => {
-  const folder = realpathSync(mkdtempSync(join(tmpdir(), 'interlock-release-')));
-  onCleanup(() => rmSync(folder, { recursive: true }));
-  const cwd = fileURLToPath(new URL('../..', import.meta.url));
-  const paths = ['lib', 'scripts', 'package.json'];
-  const input = execFileSync('git', ['archive', RELEASE, ...paths], { cwd, maxBuffer: 1e8 });
-  execFileSync('tar', ['-x', '-C', folder], { input });
-  execFileSync(process.execPath, [join(folder, 'scripts/bundle-lua.js')]);
-  const path = join(folder, 'lib/index.ts');
-  released = {
-    name: 'released',
-    setup: (build) => build.onResolve({ filter: /^nestjs-interlock$/ }, () => ({ path })),
-  };
-});
-
-/** Gives a function that has the process run one of its actions. */
-async function startPeer(redis, plugins) {
-  const program = new URL('programs/peer.ts', import.meta.url);
-  const { child, message } = await startProcess(program, { REDIS: JSON.stringify(redis) }, plugins);
-  await message('ready');
-  let calls = 0;
-  return async (action, ...args): Promise<any> => {
-    const type = `reply ${calls++}`;
-    child.send({ type, action, args });
-    const { value, error } = await message(type);
-    if (error) throw new Error(error as string);
-    return value;
-  };
-}
+const startPeer = usePeers();
 
 const single = async (config) => ({ url: (await startRedis(config)).url });
 
@@ -54,8 +17,8 @@ describe.each([
   const peers: Record<string, Awaited<ReturnType<typeof startPeer>>> = {};
   beforeAll(async () => {
     const redis = await start();
-    peers.old = await startPeer(redis, [released]);
-    peers.new = await startPeer(redis, []);
+    peers.old = await startPeer(redis, 'old');
+    peers.new = await startPeer(redis, 'new');
     expect(await peers.old('exports')).not.toContain('OnceService');
     expect(await peers.new('exports')).toContain('OnceService');
   });

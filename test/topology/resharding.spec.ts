@@ -186,6 +186,28 @@ test('expired locks are swept from a slot that is moving', async () => {
   await until(async () => (await onAll((client) => client.keys('*:lock:k'))).flat().length === 0);
 });
 
+test('a move that is called off is logged, and what it stranded is back once it is finished', async () => {
+  const logger = recordingLogger();
+  const { app, keys } = await onCluster({}, {}, { logger });
+  const limiter = app.get(RateLimitService);
+  const [stranded, other] = neighbours(keys, 'k', 2);
+  const slot = keys.slotFor('k');
+  const { source, target } = await cluster.beginMove(slot);
+  await limiter.consume(policy, stranded);
+  for (const { client } of [source, target]) await client.cluster('SETSLOT', slot, 'STABLE');
+  await limiter.consume(policy, other);
+  expect(logger.lines.filter((line) => line.includes(`slot ${slot} was called off`))).toHaveLength(
+    1,
+  );
+
+  const { finish } = await openMove(cluster, slot, target);
+  // What `redis-cli --cluster-replace` does.
+  const left = await source.client.cluster('GETKEYSINSLOT', slot, 100);
+  await source.client.migrate(target.host, target.port, '', 0, 5000, 'REPLACE', 'KEYS', ...left);
+  await finish();
+  expect((await limiter.peek(policy, stranded)).remaining).toBe(policy.limit - 1);
+});
+
 describe('with the documented ACL user', () => {
   const user = { username: 'app', password: 'secret' };
   const page = readFileSync(new URL('../../docs/deployment.md', import.meta.url), 'utf8');

@@ -37,22 +37,24 @@ export class ServerDirectory implements LockDirectory {
   }
 
   async instanceOf(processId: string): Promise<string | undefined> {
-    return (await this.read([processId], 'instance:'))[0]?.value.toString();
+    const { keys } = this.manager;
+    const name = `instance:${processId}`;
+    const key = keys.keyIn(keys.baseSlotFor(processId), name);
+    return (await readValues(this.manager, [{ name, key }]))[0]?.value.toString();
   }
 
   /** Those of these locks that this deployment has. */
   async having(keys: readonly string[]): Promise<string[]> {
-    return (await this.read(keys, 'lock:')).map(({ name }) => name);
+    const space = this.manager.keys;
+    const found = keys.map((name) => ({
+      name,
+      key: space.keyIn(space.slotFor(name), `lock:${name}`),
+    }));
+    return (await readValues(this.manager, found)).map(({ name }) => name);
   }
 
   ping(): Promise<void> {
     return this.manager.ping();
-  }
-
-  private read(names: readonly string[], kind: string) {
-    const { keys } = this.manager;
-    const place = (name: string) => ({ name, key: keys.keyIn(keys.slotFor(name), kind + name) });
-    return readValues(this.manager, names.map(place));
   }
 
   private async indexed(): Promise<string[]> {
@@ -63,7 +65,7 @@ export class ServerDirectory implements LockDirectory {
       // Those that have expired and wait for the sweeper come first, so it is read from the end.
       const found = await main.use(
         slot,
-        ({ client }) => client.zrange(index, String(-INDEXED / slots.length), '-1'),
+        ({ client }) => client.zrange(index, String(-Math.ceil(INDEXED / slots.length)), '-1'),
         { repeatable: true, keys: [index] },
       );
       return found.map((key) => key.slice(keys.keyIn(slot, 'lock:').length));

@@ -1,5 +1,6 @@
 import type { ConnectionGroup } from '../../redis/connection/connection-group.js';
 import type { Connection } from '../../redis/connection/connection.js';
+import { childrenOf } from '../../redis/key-space.js';
 import { now } from '../../redis/timers.js';
 
 /** As in `lua/parts/generation.lua`. */
@@ -44,7 +45,13 @@ export class Generations {
     /** Runs a batch in the slot, which starts a generation if one is due, and gives the current one. */
     private readonly read: (slot: number) => Promise<unknown>,
     private readonly changed: () => void,
-  ) {}
+  ) {
+    // To a lock, the split of its slot is a move, perhaps to another server.
+    group.deployment.keys.onSpread(() => {
+      for (const [parent, last] of Array.from(this.seen))
+        for (const slot of childrenOf(parent)) this.seen.set(slot, { ...last });
+    });
+  }
 
   /** Never rejects: a slot that cannot be reached is checked again later. */
   async checkAll(): Promise<void> {

@@ -30,7 +30,7 @@ export class InstanceName {
     this.coveredMs = 2 * leaseMs;
     this.keptUntil = Math.max(this.keptUntil, now() + this.coveredMs + SPARE_MS);
     const ms = Math.ceil(this.keptUntil - now());
-    const slot = manager.keys.slotFor(processId);
+    const slot = manager.keys.baseSlotFor(processId);
     const key = manager.keys.keyIn(slot, `instance:${processId}`);
     const options = { repeatable: true, keys: [key] };
     // Without it an owner is shown by its id, which must not fail a lock.

@@ -84,6 +84,10 @@ export class ServerStore implements LockStore, BatchScript<LockOperation>, Sende
     else this.group.submitAlways(script, slot, operation);
   }
 
+  reroute(operation: LockOperation): void {
+    this.submit(this, operation, false);
+  }
+
   resend(operation: LockOperation): void {
     this.contended.add(operation.key);
     this.send(operation);

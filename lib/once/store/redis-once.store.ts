@@ -39,6 +39,7 @@ export class RedisOnceStore implements OnceStore, BatchScript<OnceOperation> {
   private readonly singly: BatchScript<OnceOperation> = {
     lua: this.lua,
     alone: true,
+    reroute: (operation) => this.reroute(operation),
     encode: (operations, keys, args, slot) => this.encode(operations, keys, args, slot),
     stamp: (connection, slot) => this.stamp(connection, slot),
   };
@@ -74,6 +75,10 @@ export class RedisOnceStore implements OnceStore, BatchScript<OnceOperation> {
     if (terms.action === OnceAction.finish && terms.keep > 0) this.manager.records.wrote(extra);
     const script = extra.length > LARGE_OUTCOME ? this.singly : this;
     this.server.submit(script, operation, terms.action === OnceAction.begin);
+  }
+
+  reroute(operation: OnceOperation): void {
+    this.send(operation);
   }
 
   errorIn(result: unknown): Error | undefined {

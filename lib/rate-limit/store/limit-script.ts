@@ -124,7 +124,10 @@ export class LimitScript implements BatchScript<JobOperation> {
   /** Tells this app's running attempts from those of others. */
   private readonly owner = randomInt(2 ** 47);
 
-  constructor(private readonly space: KeySpace) {}
+  constructor(
+    private readonly space: KeySpace,
+    readonly reroute: (operation: { readonly job: LimitJob }) => void,
+  ) {}
 
   blamesOne(error: Error): boolean {
     return error.message.includes('CORRUPT: ');

@@ -40,7 +40,7 @@ export class RedisLimitStore implements LimitStore {
   private readonly script: LimitScript;
 
   constructor(private readonly manager: ConnectionManager) {
-    this.script = new LimitScript(manager.keys);
+    this.script = new LimitScript(manager.keys, ({ job }) => this.send(job));
     this.stored = new StoredCounts(manager, this);
     manager.preload(this.script.lua);
   }
@@ -81,7 +81,7 @@ export class RedisLimitStore implements LimitStore {
         (error: Error) => job.fail(error),
       );
     } else if (job.action === 'refund' || job.action === 'charge')
-      main.submitAlways(this.script, slot, new LimitOperation(this, job));
-    else main.submit(this.script, slot, new LimitOperation(this, job));
+      main.submitAlways<LimitOperation>(this.script, slot, new LimitOperation(this, job));
+    else main.submit<LimitOperation>(this.script, slot, new LimitOperation(this, job));
   }
 }

@@ -52,6 +52,8 @@ export interface BatchScript<Op extends Operation> {
   ): void;
   /** Whether this error of the Lua's is the fault of one operation, and came before any write. */
   blamesOne?(error: Error): boolean;
+  /** Set if `slotFor` places its operations. Submits one again whose slot was retired before it ran. */
+  reroute?(operation: Op): void;
   /** Gives a last argument, afresh for each copy that is sent. */
   stamp?(connection: Connection, slot: number): string;
 }

@@ -14,7 +14,7 @@ import type { Argument, BatchScript, Operation } from './batch-script.js';
 import { RespWriter } from './resp-writer.js';
 
 /** That of the first argument, which `lua/batch.lua` describes. */
-const HEADER_SIZE = 41;
+const HEADER_SIZE = 42;
 
 const widthOf = (operations: readonly Operation[]) =>
   operations.reduce((sum, { width = 1 }) => sum + width, 0);
@@ -66,6 +66,10 @@ export class Batch<Op extends Operation> extends Request {
     return this.queue.target as number;
   }
 
+  private get gate(): string | undefined {
+    return this.script.reroute && this.group.deployment.keys.gateOf(this.slot);
+  }
+
   /** Gives the new size. */
   add(operation: Op): number {
     const { replicas = 0 } = operation;
@@ -86,7 +90,9 @@ export class Batch<Op extends Operation> extends Request {
   keysFor(connection: Connection): readonly RedisKey[] {
     if (this.keys.length === 0) this.encode(this.operations);
     const index = this.group.deployment.records.indexFor(connection, this.slot, now());
-    const more = [this.previousBatch()?.receiptKey, index].filter((key) => key !== undefined);
+    const more = [this.previousBatch()?.receiptKey, index, this.gate].filter(
+      (key) => key !== undefined,
+    );
     return [...(this.keys as RedisKey[]), ...more];
   }
 
@@ -102,7 +108,7 @@ export class Batch<Op extends Operation> extends Request {
   }
 
   protected write(connection: Connection): void {
-    const { script, keys, args, sentAt } = this;
+    const { script, keys, args, sentAt, gate } = this;
     if (keys.length === 0) this.encode(this.operations);
     if (!this.mayHaveRun) {
       // Once a copy may have run, the deadline stays: the receipt is kept only for that long.
@@ -123,14 +129,16 @@ export class Batch<Op extends Operation> extends Request {
     header.writeDoubleLE(Math.min(waitsUntil, this.serverDeadline), 24);
     header.writeDoubleLE(this.serverDeadline, 32);
     header[40] = index ? 1 : 0;
+    header[41] = gate ? 1 : 0;
     if (this.importing && this.queue.move!.introduces(script.lua)) this.sendSource = true;
     const { source, sha } = this.importing ? forImporter(script.lua) : script.lua;
     const command = this.sendSource ? 'eval' : 'evalsha';
     const resp = new RespWriter().add(command).add(this.sendSource ? source : sha);
     if (this.importing) resp.addAll(importerKeys(this.group.deployment.keys, this.slot));
-    resp.add(keys.length + (previous ? 1 : 0) + (index ? 1 : 0)).addAll(keys);
+    resp.add(keys.length + (previous ? 1 : 0) + (index ? 1 : 0) + (gate ? 1 : 0)).addAll(keys);
     if (previous) resp.add(previous.receiptKey);
     if (index) resp.add(index);
+    if (gate) resp.add(gate);
     resp.addAll(args);
     if (script.stamp) resp.add(script.stamp(connection, this.slot));
     const send = () => {
@@ -165,6 +173,11 @@ export class Batch<Op extends Operation> extends Request {
   protected override interrupted(error: Error): void {
     if (this.state === 'replicating') this.narrow([...this.unconfirmed!.keys()]);
     if (this.state !== 'sent') return super.interrupted(error);
+    if (errorCode(error.message) === 'RETIRED') {
+      const operations = [...(this.unconfirmed?.keys() ?? this.operations)];
+      this.complete(!this.mayHaveRun);
+      return this.group.detour.reroute(this.script, operations);
+    }
     // The script has found that it cannot do without the other node.
     if (this.importing && errorCode(error.message) === 'TRYAGAIN') this.followsKeys = false;
     if (!this.sendSource && error.message.startsWith('NOSCRIPT')) this.sendSource = true;

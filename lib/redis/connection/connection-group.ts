@@ -4,6 +4,7 @@ import type { BatchScript, Operation } from '../batch/batch-script.js';
 import { Batcher } from '../batch/batcher.js';
 import type { ConnectionManager } from '../connection-manager.js';
 import { awaitsReply, socketOf } from '../internals.js';
+import { Detour } from '../spread/detour.js';
 import { clearTimeout, now, setTimeout, shared } from '../timers.js';
 import type { RedisKey } from '../user-keys.js';
 import { Connection } from './connection.js';
@@ -24,6 +25,7 @@ export class ConnectionGroup {
   /** The part of the timeout that is kept for a reply, and how long silence goes unquestioned. */
   readonly marginMs: number;
   readonly connections = new Map<string, Connection>();
+  readonly detour = new Detour(this);
   private readonly batcher = new Batcher(this);
   private readonly requests = new LinkedList<Request>();
   private readonly queues = new Map<number, RequestQueue>();
@@ -54,7 +56,17 @@ export class ConnectionGroup {
   /** Like `submit`, but not held to the cap: for what keeps or frees something already granted. */
   submitAlways<Op extends Operation>(script: BatchScript<Op>, slot: number, operation: Op): void {
     this.deployment.pending++;
+    if (!this.detour.holds(script, slot, operation)) this.enqueue(script, slot, operation);
+  }
+
+  /** The last step of `submit`, for an operation that already counts as pending. */
+  enqueue(script: BatchScript<Operation>, slot: number, operation: Operation): void {
     this.batcher.add(script, this.queueOf(slot), operation);
+  }
+
+  /** Whether every batch for the slot has ended. */
+  isIdle(slot: number): boolean {
+    return !this.queues.get(slot)?.last;
   }
 
   /**

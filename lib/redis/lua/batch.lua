@@ -2,7 +2,7 @@
 --
 -- KEYS[1]  the receipt, which holds the reply of the last batch that used it. `run` may delete or
 --          overwrite it, but must not change its expiry
--- ARGV[1]  five doubles and a byte, with times in Redis's milliseconds:
+-- ARGV[1]  five doubles and two bytes, with times in Redis's milliseconds:
 --          id        the batch's
 --          previous  that of the batch before it, if that was still unanswered. Its receipt is then
 --                    the last of KEYS
@@ -10,7 +10,9 @@
 --          latest    after this time, this copy has waited in Redis for too long
 --          deadline  after this time, no copy starts
 --          evicts    1 if the server may evict keys that expire. The sweeper's index then follows
---                    all other KEYS
+--                    the other KEYS
+--          gated     1 if the slot may be retired. The key that says so (see spread.lua) is then the
+--                    very last
 --
 -- serve(prefetch, run) calls run(now, values, micros), where values[i] is the string at KEYS[i] for
 -- 1 < i <= prefetch, and `now` and `micros` are Redis's time. `run` returns a list without holes,
@@ -27,7 +29,9 @@ local RECEIPT_HEAD, STORED_HEAD, STORED_HEAD_SIZE = '<i6i6', '<xi6i6', 13
 -- run or is too late, and most batches need not move the expiry, which doubles the cost of a write.
 local RECEIPT_MARGIN_MS = 1000
 
-local batch_id, previous_id, earliest, latest, deadline, evicts = struct.unpack('<dddddB', ARGV[1])
+local batch_id, previous_id, earliest, latest, deadline, evicts, gated =
+  struct.unpack('<dddddBB', ARGV[1])
+local gate = gated == 1 and table.remove(KEYS)
 local records_index = evicts == 1 and table.remove(KEYS)
 local previous_receipt = previous_id > 0 and table.remove(KEYS)
 
@@ -86,6 +90,8 @@ local function serve(prefetch, run)
     end
   elseif now < earliest or now > latest or not in_turn then
     reply = {}
+  elseif gate and call('EXISTS', gate) == 1 then
+    return redis.error_reply('RETIRED the keys of this slot are spread over others')
   else
     reply, unfinished = run(now, values, micros)
     if not reply then

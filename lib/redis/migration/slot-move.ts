@@ -7,6 +7,7 @@ import type { RequestQueue } from '../connection/request-queue.js';
 import type { Request } from '../connection/request.js';
 import { now } from '../timers.js';
 import type { RedisKey } from '../user-keys.js';
+import { reportCalledOff } from './called-off.js';
 import { destinationOf, migrate } from './migrate.js';
 import { isResting, migrateUnanswered } from './timeouts.js';
 
@@ -35,6 +36,8 @@ export class SlotMove {
   /** Never kept for a later turn, by when the move may have been called off. */
   private clearance: Clearance | undefined;
   private busy = false;
+  /** The node that has sent keys ahead. */
+  private source: string | undefined;
   private readonly scripts = new Set<Lua>();
 
   constructor(
@@ -93,6 +96,7 @@ export class SlotMove {
     const attempt = async (owner: Connection) => {
       // Asked at the last moment, since MIGRATE would also take keys out of a slot that stays.
       const endpoint = await destinationOf(owner, keys.absentKeyIn(slot));
+      if (!endpoint && owner.address === this.source) reportCalledOff(group.deployment, slot);
       const address = endpoint && topology.importer!(slot, endpoint);
       if (!address || isResting(group.deployment, slot)) return undefined;
       const target = group.connections.get(address);
@@ -109,6 +113,7 @@ export class SlotMove {
         if (!refused) migrateUnanswered(group.deployment, slot, names, sentAt);
         throw error;
       }
+      this.source = owner.address;
       return { address, keys: wanted };
     };
     for (;;) {

@@ -70,7 +70,7 @@ export class RedisScriptRunner implements ScriptRunner, OnApplicationBootstrap, 
     const entry = this.entryOf(script);
     if (call.once) this.claimName(entry);
     const keys = withKeyPrefix(space, call.keys);
-    const slot = slotOfAll(space, keys, script.where) ?? space.slotFor(script.name);
+    const slot = slotOfAll(space, keys, script.where) ?? space.baseSlotFor(script.name);
     entry.version.run(call, keys, slot);
   }
 
