@@ -115,7 +115,7 @@ return serve(key_count, function(time, values, time_micros)
   -- A full Redis refuses a script only until its first write, and always lets a DEL through. So it
   -- starts no run, but still renews and finishes those that are under way.
   local probe = redis.pcall('SET', KEYS[1], '', 'XX', 'KEEPTTL')
-  if probe.err and string.find(probe.err, 'OOM', 1, true) then
+  if probe and probe.err and string.find(probe.err, 'OOM', 1, true) then
     call('DEL', KEYS[1])
     refusal = FULL
   end
