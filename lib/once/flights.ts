@@ -13,12 +13,16 @@ import type { Run } from './run.js';
 import { Runs } from './runs.js';
 import { OnceStore } from './store/once.store.js';
 
+/** How many more flights than are under way must end before their map is copied. */
+const COPY_AFTER = 1000;
+
 /** The keys that this process's callers are asking or waiting for. It hears the store's messages. */
 @Injectable()
 export class Flights implements StoreListener {
   /** Its own, so that a waiter keeps the process alive even in a test, where a run does not. */
   readonly timers = new TimerQueue();
-  private readonly byId = new Map<string, Flight>();
+  private byId = new Map<string, Flight>();
+  private removals = 0;
   /** By the token of the run in another process that they wait for. */
   private readonly byAwaited = new Map<string, Set<Flight>>();
   /** Runs that were said to have ended before any flight knew that it waits for them. */
@@ -107,7 +111,13 @@ export class Flights implements StoreListener {
 
   remove(flight: Flight): void {
     this.await(flight, '');
-    if (this.byId.get(flight.id) === flight) this.byId.delete(flight.id);
+    if (this.byId.get(flight.id) !== flight) return;
+    this.byId.delete(flight.id);
+    // Under churn a Map keeps moving to new tables, each of which the last one keeps alive. Once one
+    // is in V8's old heap, all later flights would be carried there too. A copy ends that chain.
+    if (++this.removals < this.byId.size + COPY_AFTER) return;
+    this.removals = 0;
+    this.byId = new Map(this.byId);
   }
 
   holding(): boolean {

@@ -41,7 +41,7 @@ export class Runs {
     return this.leases.closed;
   }
 
-  /** Names a run in Redis, in the form that `lua/parts/record.lua` describes. */
+  /** Names a run in Redis, in the form that `lua/parts/layout.lua` describes. */
   newToken(): string {
     return `o${++this.tokensMade}.${this.store.processId}`;
   }

@@ -4,108 +4,152 @@
 -- KEYS[3..n] each operation's record
 -- KEYS[n+1]  the index of the runs that have not finished. Then come the keys under which outcomes
 --            are handed over, and on Cluster a key that never exists
--- ARGV[2]    n
+-- ARGV[2]    packed: n, and whether a key comes twice. Then for each group of like operations: its
+--            size, whether they have an extra, and their terms
 -- ARGV[3]    the start of every process's wake-up channel
--- ARGV[4]    JSON, three strings an operation: token, fingerprint and extra. Before them comes an
---            object with its action and terms, if those differ from the last operation's
+-- ARGV[4]    each operation's token and fingerprint, with a zero byte after both
+-- ARGV[5..]  the extras
 -- Last ARGV  a letter if no record may be added (see records.ts), and then the stamp that the locks'
 --            generation.lua describes
 -- Reply      one entry an operation: what its action gives, or FAILED and the text of an error
 --@include ../../redis/lua/batch.lua
 --@include ../../lock/lua/parts/generation.lua
---@include parts/shortcuts.lua
+--@include parts/layout.lua
 
-local key_count = tonumber(ARGV[2])
+local BATCH, GROUP = '<I4B', '<I4BBBdddd'
+local BEGIN, FINISH = 1, 3
 local FAILED, REFUSED = 0, -1
 
--- By key: the batch's new value or false, when it ends, and whether it is running.
-local changed, written, ending, is_running = {}, {}, {}, {}
+local key_count, repeats, first_group = unpack_from(BATCH, ARGV[2])
+local generation
 
--- A running record needs no expiry of its own, since the sweeper reads its index. That is no help
--- where the key may also be in the index of `keep`, under the time of an earlier record.
-local function save()
-  local strings, running, ended, count, ended_count = {}, {}, {}, 0, 0
-  for at = 1, #changed do
-    local key = changed[at]
-    local value = written[key]
-    if is_running[key] then
-      count = count + 2
-      running[count - 1], running[count] = text_of(ending[key]), key
-      strings[count - 1], strings[count] = key, value
-    else
-      ended_count = ended_count + 1
-      ended[ended_count] = key
-    end
-    if not value then
-      call('DEL', key)
-    elseif records_index then
-      keep(key, value, now, ending[key] - now)
-    elseif not is_running[key] then
-      call('SET', key, value, 'PX', text_of(ending[key] - now))
-    end
+-- Stores running records, and indexes them. They need no expiry of their own, since the sweeper reads
+-- that index. `strings` has keys and values in turn, and `entries` times and keys.
+local function save_running(strings, entries)
+  call('MSET', unpack(strings))
+  expire_at(KEYS[key_count + 1], entries)
+  -- The key may be in this index too, under the time of an earlier record.
+  if records_index then
+    expire_at(records_index, entries)
   end
-  if count > 0 and not records_index then
-    call('MSET', unpack(strings))
-  end
-  expire_at(KEYS[key_count + 1], running)
-  forget_expiries(KEYS[key_count + 1], ended)
 end
 
-local function apply(key, value, terms, ...)
-  local record = value and decode_record(key, value)
-  local result, new = ACTIONS[terms.action](key, record, terms, ...)
-  if not new then
-    return result, new
-  end
-  return result, encode_record(new), new.ends, new.token
-end
+-- Runs the operations that have met another call, or that are rare. Most batches have none, and so
+-- are spared these definitions.
+local function apply_all(operations, values, reply)
+  --@include parts/actions.lua
 
-local function run(values)
-  local input, keys, at, reply, count = cjson.decode(ARGV[4]), KEYS, 1, {}, 0
-  local letter, stamp = string.match(ARGV[#ARGV], '^(%a?)(.*)')
-  local terms, shortcut, save_generation
-  generation, mark = tonumber(stamp), 0
-  if stamp ~= values[2] then
-    generation, save_generation = read_generation(keys[2], values[2], stamp)
+  local function apply(index, terms, ...)
+    local key, value = KEYS[index], values[index]
+    if repeats == 1 then
+      value = call('MGET', key)[1]
+    end
+    local result, new = ACTIONS[terms.action](key, value and decode_record(key, value), terms, ...)
+    return result, new, new and encode_record(new)
   end
-  refusal = letter ~= '' and { REFUSED, letter } or refusal
 
-  for index = 3, key_count do
-    if type(input[at]) == 'table' then
-      terms, at = input[at], at + 1
-      shortcut = SHORTCUTS[terms.action]
-    end
-    local key, token, fingerprint, extra = keys[index], input[at], input[at + 1], input[at + 2]
-    local value, ok, result, new, ends, running = written[key], true, nil, nil, nil, nil
-    local is_first = value == nil
-    if is_first then
-      value = values[index]
-    end
-    if shortcut then
-      ok, result, new, ends, running = pcall(shortcut, value, terms, token, fingerprint, extra)
-    end
-    if not (ok and result) then
-      ok, result, new, ends, running = pcall(apply, key, value, terms, token, fingerprint, extra)
-    end
+  for _, operation in ipairs(operations) do
+    local key, ok, result, new, value = KEYS[operation[1]], pcall(apply, unpack(operation))
     if not ok then
       result = { FAILED, type(result) == 'table' and result.err or result }
+    elseif new and new.token then
+      save_running({ key, value }, { text_of(new.ends), key })
     elseif new ~= nil then
-      if is_first then
-        count = count + 1
-        changed[count] = key
+      if new then
+        keep(key, value, now, new.ends - now)
+      else
+        call('DEL', key)
       end
-      written[key], ending[key], is_running[key] = new, ends, running
+      forget_expiries(KEYS[key_count + 1], { key })
     end
-    reply[index - 2], at = result, at + 3
-  end
-
-  save()
-  if save_generation then
-    save_generation()
+    reply[operation[1] - 2] = result
   end
   -- A waiter that misses its message finds out when the lease or its own wait ends.
   for process, tokens in pairs(messages) do
     redis.pcall('PUBLISH', ARGV[3] .. process, table.concat(tokens, ' '))
+  end
+end
+
+-- Most operations begin a new key, replay a finished one, or finish a run for which nobody waits. Those
+-- are done here, on the packed strings, just as their actions would do them.
+local function run(values)
+  local keys, args, call, byte, sub, unpack_from = KEYS, ARGV, call, byte, string.sub, unpack_from
+  local groups, names, now, generation = args[2], args[4], now, generation
+  local index, next_group, next_name, next_extra = 2, first_group, 1, 5
+  local reply, strings, entries, begun, finished, others = {}, {}, {}, 0, {}, nil
+
+  while index < key_count do
+    local size, has_extra, action, rerun, ms, keep_ms, attempt, known
+    size, has_extra, action, rerun, ms, keep_ms, attempt, known, next_group =
+      unpack_from(GROUP, groups, next_group)
+    local begins = action == BEGIN and has_extra == 0 and repeats == 0
+    local finishes = action == FINISH and keep_ms > 0 and repeats == 0
+    local head, run_fields, ends, terms
+
+    for at = index + 1, index + size do
+      local key, value, extra, token, fingerprint, result = keys[at], values[at], '', nil, nil, nil
+      token, fingerprint, next_name = unpack_from('ss', names, next_name)
+      if has_extra == 1 then
+        extra, next_extra = args[next_extra], next_extra + 1
+      end
+
+      if begins and value then
+        if byte(value, HEAD_SIZE + #fingerprint + 1) == 0 then
+          local format, state, stored_ends, stored, outcome = unpack_from(HEAD, value)
+          local replays = format == RECORD_FORMAT and state == FINISHED and stored_ends > now
+          result = replays and stored == fingerprint and sub(value, outcome)
+        end
+      elseif begins and not refusal and not pause_left then
+        if not head then
+          head = pack(FIXED_HEAD, RECORD_FORMAT, RUNNING, now + ms + keep_ms)
+          run_fields, ends = pack(FIXED_RUN, now + ms, now, 1), text_of(now + ms + keep_ms)
+        end
+        begun = begun + 2
+        strings[begun - 1], entries[begun - 1] = key, ends
+        strings[begun], entries[begun] = head .. fingerprint .. run_fields .. token .. '\0', key
+        result = generation
+      elseif
+        finishes
+        and value
+        and sub(value, TOKEN_OFFSET + #fingerprint, -2) == token
+        and byte(value, 2) == RUNNING
+      then
+        if not head then
+          head, ends = pack(FIXED_HEAD, RECORD_FORMAT, FINISHED, now + keep_ms), text_of(keep_ms)
+        end
+        value = head .. fingerprint .. '\0' .. extra
+        if records_index then
+          keep(key, value, now, keep_ms)
+        else
+          call('SET', key, value, 'PX', ends)
+        end
+        finished[#finished + 1], result = key, 1
+      end
+
+      if not result then
+        terms = terms
+          or {
+            action = action,
+            ms = ms,
+            keep = keep_ms,
+            rerun = rerun == 1,
+            attempt = attempt,
+            generation = known,
+          }
+        others = others or {}
+        others[#others + 1] = { at, terms, token, fingerprint, extra }
+      end
+      reply[at - 2] = result or 0
+    end
+    index = index + size
+  end
+
+  if begun > 0 then
+    save_running(strings, entries)
+  end
+  forget_expiries(keys[key_count + 1], finished)
+  if others then
+    apply_all(others, values, reply)
   end
   return reply
 end
@@ -119,5 +163,16 @@ return serve(key_count, function(time, values, time_micros)
     call('DEL', KEYS[1])
     refusal = FULL
   end
-  return run(values)
+  local letter, stamp = string.match(ARGV[#ARGV], '^(%a?)(.*)')
+  local save_generation
+  generation, mark = tonumber(stamp), 0
+  if stamp ~= values[2] then
+    generation, save_generation = read_generation(KEYS[2], values[2], stamp)
+  end
+  refusal = letter ~= '' and { REFUSED, letter } or refusal
+  local reply = run(values)
+  if save_generation then
+    save_generation()
+  end
+  return reply
 end)

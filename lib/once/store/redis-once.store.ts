@@ -9,8 +9,9 @@ import type { Connection } from '../../redis/connection/connection.js';
 import { UNAVAILABLE_STATES } from '../../redis/connection/replies.js';
 import { Sweeper } from '../../redis/sweeper.js';
 import { ONCE_LUA } from '../lua.generated.js';
+import { encodeOperations } from './encoding.js';
 import { HAND_OVER_MS, OnceAction } from './once.operation.js';
-import type { OnceOperation, Terms } from './once.operation.js';
+import type { OnceOperation } from './once.operation.js';
 import type { OnceStore } from './once.store.js';
 
 /** As in the locks' `state.lua`. */
@@ -21,14 +22,6 @@ const REFUSED = -1;
 /** A longer outcome is a batch of its own, so that no batch holds Redis for long. */
 const LARGE_OUTCOME = 32_768;
 const PAGE = 200;
-
-const areSame = (a: Terms, b: Terms) =>
-  a.action === b.action &&
-  a.ms === b.ms &&
-  a.keep === b.keep &&
-  a.rerun === b.rerun &&
-  a.attempt === b.attempt &&
-  a.generation === b.generation;
 
 /** Records in the module's Redis, on the connections of its locks and under their pause. */
 export class RedisOnceStore implements OnceStore, BatchScript<OnceOperation> {
@@ -98,19 +91,15 @@ export class RedisOnceStore implements OnceStore, BatchScript<OnceOperation> {
   encode(operations: readonly OnceOperation[], keys: Argument[], args: Argument[], slot: number) {
     const space = this.manager.keys;
     const start = space.keyIn(slot, 'run:');
-    const input: (string | Terms)[] = [];
     const handOvers: string[] = [];
-    let last: Terms | undefined;
     keys.push(space.keyIn(slot, 'generation'));
-    for (const { terms, key, token, fingerprint, extra } of operations) {
+    for (const { terms, key, token, extra } of operations) {
       keys.push(start + key);
-      if (!last || !areSame(last, terms)) input.push((last = terms));
-      input.push(token, fingerprint, extra);
       if (terms.action === OnceAction.begin && extra) handOvers.push(`${start}${key}#${extra}`);
       if (terms.action === OnceAction.finish && terms.keep < HAND_OVER_MS)
         handOvers.push(`${start}${key}#${token}`);
     }
-    args.push(keys.length, this.server.channel, JSON.stringify(input));
+    args.push(...encodeOperations(operations, keys.length, this.server.channel));
     keys.push(this.sweeper.indexIn(slot), ...handOvers);
     if (space.clustered) keys.push(space.absentKeyIn(slot));
   }

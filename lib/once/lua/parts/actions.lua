@@ -10,7 +10,6 @@ local FREED = 'f'
 -- How long those who waited for a run can fetch an outcome that its record does not keep.
 local HAND_OVER_MS = 30000
 
-local generation
 -- By process, what it is to be told: the tokens of runs that have ended, and "!" before one of its
 -- own whose record has been taken away.
 local messages = {}
