@@ -14,6 +14,7 @@ export type Leadership = Pick<Lock, 'signal' | 'fence' | 'assertHeld'>;
 
 /** An instance's standing candidacy, from `LockService.lead`. */
 export interface Election {
+  /** Whether this instance leads now. */
   readonly isLeader: boolean;
   /** Ends the candidacy. Resolves once the function has settled and the lock is released. */
   stop(): Promise<void>;

@@ -1,3 +1,8 @@
+/**
+ * Distributed locks, semaphores and leader election.
+ *
+ * @module locks
+ */
 export { currentLock, currentLocks } from './lease/lock-handle.js';
 export type { Election, Leadership } from './election.js';
 export type { LockedOptions, RequestLockedOptions } from './decorators/locked.decorator.js';

@@ -6,7 +6,9 @@ export class LockTimeoutError extends InterlockError {
   override readonly retryAfterMs: number = 1000;
 
   constructor(
+    /** The lock's key. */
     readonly key: ReportedKey,
+    /** How long the call waited. */
     readonly waitedMs: number,
     /** What the developer can do about it. The response's body leaves it out. */
     hint?: string,
@@ -23,8 +25,11 @@ export class LockTimeoutError extends InterlockError {
 
 /** The lock ended before the work did, so someone else may have held it meanwhile. */
 export class LockLostError extends InterlockError {
+  /** Throw one yourself when your database refuses a stale fence. */
   constructor(
+    /** The lock's key. */
     readonly key: ReportedKey,
+    /** How it was lost. */
     readonly reason: string,
     cause?: unknown,
   ) {

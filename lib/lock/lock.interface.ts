@@ -30,6 +30,7 @@ export interface LockOwner {
   instance: string;
   /** When it was granted the lock, on Redis's clock. */
   since: Date;
+  /** The fence of its grant. */
   fence: number;
 }
 
@@ -43,10 +44,13 @@ export interface LockListOptions {
 
 /** A lock's state, as `LockService.inspect` found it. */
 export interface LockInfo {
+  /** The lock's key. It can be passed back. */
   key: ReportedKey;
+  /** Whether anyone holds it. */
   held: boolean;
   /** How it is held, or `null` when it is free. */
   mode: 'write' | 'read' | 'semaphore' | null;
+  /** How many hold it. */
   holders: number;
   /** The holders, or 1,000 of them, oldest first. */
   owners: LockOwner[];
@@ -56,7 +60,8 @@ export interface LockInfo {
   waiting: number;
   /** The fence of the latest grant, while the lock is held. */
   fence?: number;
-  /** A semaphore's size, and how much of it is taken. */
+  /** A semaphore's size. */
   permits?: number;
+  /** How many of a semaphore's permits are taken. */
   permitsUsed?: number;
 }

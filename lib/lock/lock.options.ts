@@ -20,11 +20,11 @@ export interface LeaseOptions {
   reentrant?: boolean;
   /** How long the lock outlives a dead holder. Renewed well before it ends. Default `'30s'`. */
   lease?: Duration;
-  /** With `false` there is no watchdog: the lock ends with its lease. */
+  /** Whether the lease is renewed. If not, the lock ends with it. Default `true`. */
   renew?: boolean;
-  /** Keeps others out for this long after the grant, without delaying the caller. */
+  /** Keeps others out for this long after the grant, without delaying the caller. Default 0. */
   holdAtLeast?: Duration;
-  /** Stops renewing, and aborts the lock's signal, this long after the grant. */
+  /** Stops renewing, and aborts the lock's signal, this long after the grant. Default: never. */
   maxHold?: Duration;
   /** How many replicas must acknowledge a grant or renewal. Default `'auto'`. */
   replicas?: Replicas;
@@ -38,7 +38,7 @@ export interface LockOptions extends LeaseOptions {
   signal?: AbortSignal;
   /** Readers share a lock, and a writer has it alone. Default `'write'`. */
   mode?: 'write' | 'read';
-  /** Makes the lock a semaphore of this size. */
+  /** Makes the lock a semaphore of this size. By default it is none. */
   permits?: number;
   /** How many of the semaphore's permits this call takes. Default 1. */
   weight?: number;

@@ -18,7 +18,16 @@ import { decodeHandover } from './lease/handover.js';
 
 const LEADER_OPTIONS = ['lease', 'maxHold', 'replicas', 'reentrant'];
 
-/** Distributed locks: exclusive, read-write and semaphores, served in order of arrival. */
+/**
+ * Distributed locks: exclusive, read-write and semaphores, served in order of arrival.
+ *
+ * @example
+ * constructor(private readonly locks: LockService) {}
+ *
+ * async reserve(sku: string) {
+ *   await this.locks.withLock(['stock', sku], () => stock.reserve(sku));
+ * }
+ */
 @Injectable()
 export class LockService {
   constructor(
@@ -161,7 +170,7 @@ export class LockService {
    * The locks that any instance holds. It pages through Redis as the loop goes on, in no order.
    *
    * @example
-   * for await (const { key, owners, waiting } of locks.list({ prefix: 'stock' })) { ... }
+   * for await (const { key, waiting } of locks.list({ prefix: 'stock' })) console.log(key, waiting);
    */
   list(options: LockListOptions = {}): AsyncGenerator<LockInfo, void, undefined> {
     return this.inspector.list(options);

@@ -19,17 +19,17 @@ import { lockAround } from './lock.layer.js';
 import type { AnyLockedOptions } from './lock.layer.js';
 
 /** What can stand for the result `R` of a method. `'skip'` gives `undefined`, or an empty stream. */
-type OnBusy<A extends unknown[], R> = [R] extends [Observable<unknown>]
+export type OnBusy<A extends unknown[], R> = [R] extends [Observable<unknown>]
   ? 'skip' | ((...args: A) => Eventually<R | ObservedValueOf<R>>)
   : (undefined extends R ? 'skip' : never) | ((...args: A) => Eventually<R>);
 
 /** The options of `@Locked` on a method that takes `A` and returns `R`. */
 export interface LockedOptions<A extends unknown[] = unknown[], R = unknown> extends LockOptions {
-  /** Gives the rest of the key from the method's arguments. */
+  /** Gives the rest of the key from the method's arguments. Without it, all calls share a lock. */
   by?: (...args: A) => Eventually<KeyResult>;
-  /** Gives the rest of several keys. */
+  /** Gives the rest of several keys, which are locked in an order that cannot deadlock. */
   byEach?: (...args: A) => Eventually<readonly KeyResult[]>;
-  /** What a call that is still busy after `wait` gives, in place of a `LockTimeoutError`. */
+  /** What a call that is still busy after `wait` gives. Default `'throw'`: a `LockTimeoutError`. */
   onBusy?: 'throw' | OnBusy<A, Awaited<R>>;
 }
 
@@ -37,7 +37,7 @@ export interface LockedOptions<A extends unknown[] = unknown[], R = unknown> ext
 export interface RequestLockedOptions<R = DefaultRequest> extends LockOptions {
   /** Gives the rest of the key, after the guards have run. */
   byRequest: (...args: RequestArgs<R>) => Eventually<KeyResult>;
-  /** What a request that is still busy after `wait` gets, in place of a `LockTimeoutError`. */
+  /** What a request that is still busy after `wait` gets. Default `'throw'`: a 409. */
   onBusy?: 'throw' | 'skip' | ((...args: RequestArgs<R>) => unknown);
 }
 
@@ -45,7 +45,9 @@ export interface RequestLockedOptions<R = DefaultRequest> extends LockOptions {
  * Runs a route, resolver or message handler under a lock whose key comes from the request.
  *
  * @example
+ * @Post('cart')
  * @Locked('cart', { byRequest: (request) => request.user.id })
+ * async addToCart() {}
  */
 export function Locked<R = DefaultRequest, D extends string = string>(
   name: string,
