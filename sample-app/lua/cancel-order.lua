@@ -16,6 +16,7 @@ elseif order.status ~= 'created' then
 end
 
 order.status = 'cancelled'
+order.expired = event == 'expired'
 json = cjson.encode(order)
 
 redis.call('HSET', orders, id, json)

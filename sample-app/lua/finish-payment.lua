@@ -1,8 +1,8 @@
 -- Marks an order as paid, unless a later lock holder has begun to pay or has cancelled it.
--- KEYS: sale, orders, unpaid, audit
+-- KEYS: sale, orders, unpaid, uncaptured, audit
 -- ARGV: order id, fence
 -- Reply: the order, as JSON
-local sale, orders, unpaid, audit = unpack(KEYS)
+local sale, orders, unpaid, uncaptured, audit = unpack(KEYS)
 local id, fence = ARGV[1], ARGV[2]
 
 local json = redis.call('HGET', orders, id)
@@ -22,6 +22,7 @@ json = cjson.encode(order)
 
 redis.call('HSET', orders, id, json)
 redis.call('ZREM', unpaid, id)
+redis.call('SADD', uncaptured, id)
 redis.call('HINCRBY', sale, 'created', -1)
 redis.call('HINCRBY', sale, 'paid', 1)
 local entry = { 'order', id, 'buyer', order.buyer, 'quantity', order.quantity }

@@ -1,8 +1,8 @@
 -- Takes items from stock and records an order for them.
--- KEYS: sale, orders, buyers, unpaid, audit
+-- KEYS: sale, orders, buyers, unpaid, audit, this buyer's orders
 -- ARGV: buyer, quantity
 -- Reply: the order, as JSON
-local sale, orders, buyers, unpaid, audit = unpack(KEYS)
+local sale, orders, buyers, unpaid, audit, ordersOfBuyer = unpack(KEYS)
 local buyer, quantity = ARGV[1], tonumber(ARGV[2])
 
 local terms = redis.call('HMGET', sale, 'stock', 'perBuyer', 'priceCents', 'payWithinSeconds')
@@ -37,6 +37,7 @@ redis.call('HINCRBY', sale, 'stock', -quantity)
 redis.call('HINCRBY', sale, 'created', 1)
 redis.call('HINCRBY', buyers, buyer, quantity)
 redis.call('HSET', orders, order.id, json)
+redis.call('ZADD', ordersOfBuyer, order.id, order.id)
 redis.call('ZADD', unpaid, order.payByMs, order.id)
 local entry = { 'order', order.id, 'buyer', buyer, 'quantity', quantity }
 redis.call('XADD', audit, '*', 'event', 'created', unpack(entry))

@@ -1,6 +1,5 @@
 import { Module } from '@nestjs/common';
 import { ScheduleModule } from '@nestjs/schedule';
-import { Redis } from 'ioredis';
 import { InterlockModule } from 'nestjs-interlock';
 import { config } from './config.js';
 import { DemoModule } from './demo/demo.module.js';
@@ -11,10 +10,7 @@ import { SalesModule } from './sales/sales.module.js';
 
 @Module({
   imports: [
-    InterlockModule.forRoot({
-      // Only its settings are used. `commandTimeout` is for the app's own reads, by @InjectRedis().
-      redis: new Redis(config.REDIS_URL, { lazyConnect: true, commandTimeout: 2000 }),
-    }),
+    InterlockModule.forRoot({ redis: config.REDIS_URL }),
     ScheduleModule.forRoot(),
     SalesModule,
     OrdersModule,

@@ -7,6 +7,8 @@ const environment = z.object({
   REDIS_URL: z.string().default('redis://127.0.0.1:6379'),
   // Roomy, because every buyer of a demo has the same address.
   REQUESTS_PER_IP_PER_MINUTE: whole.min(1).default(30_000),
+  // Under a lock's default wait of 10 s, so that the next in line outlasts a partner that hangs.
+  PARTNER_TIMEOUT_MS: whole.min(1).max(600_000).default(8000),
   STAND_IN_PAYMENT_MS: whole.min(0).default(2500),
 });
 

@@ -42,7 +42,9 @@ test('one instance a tick expires unpaid orders, and spares a payment that outla
   const runsAt = [];
   const monitor = await redis.client.monitor();
   onCleanup(() => monitor.disconnect());
-  monitor.on('monitor', (time, [command]) => command === 'smembers' && runsAt.push(Number(time)));
+  monitor.on('monitor', (time, [command, key]) => {
+    if (command === 'ZRANGEBYSCORE' && key === 'sale:{demo}:unpaid') runsAt.push(Number(time));
+  });
 
   await apps[0].open('brief', { stock: 2, payWithinSeconds: 1 });
   await apps[0].buy('brief', 'idle');

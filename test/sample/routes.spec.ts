@@ -4,6 +4,8 @@ import { buildSample, startSample, tally, times } from './support.js';
 
 let redis, app;
 
+const utf8 = (name) => Buffer.from(name).toString('latin1');
+
 buildSample();
 beforeAll(async () => {
   redis = await startRedis();
@@ -56,9 +58,27 @@ describe('buying', () => {
   test('keeps odd names apart, and as they were given', async () => {
     const names = ['a:b', 'a%3Ab', '{a}', '"a/b"', '__proto__', 'Zoë 山'];
     for (const name of names) {
-      const { body } = await app.buy('demo', Buffer.from(name).toString('latin1'));
+      const { body } = await app.buy('demo', utf8(name));
       expect(body.buyer).toBe(name);
+      expect(await app.orders('demo', utf8(name))).toEqual([body]);
     }
+  });
+
+  test('takes names that differ in spaces or Unicode form for one buyer', async () => {
+    const { body: order } = await app.buy('demo', utf8('Zo\u00eb Li'));
+    const spellings = [
+      'Zoe\u0308 Li',
+      'Zo\u00eb  Li',
+      'Zo\u00eb\tLi',
+      '\u3000Zo\u00eb\u00a0Li\u00a0',
+      'Zo\u00eb \uff2c\uff49',
+      'Zoe\u200b\u0308 Li\ufeff',
+    ];
+    for (const name of spellings) {
+      expect((await app.buy('demo', utf8(name))).status).toBe(409);
+      expect(await app.orders('demo', utf8(name))).toEqual([order]);
+    }
+    expect((await app.buy('demo', utf8('\u3000\u200b'))).status).toBe(401);
   });
 });
 
@@ -93,6 +113,16 @@ describe('an order', () => {
     expect(app.log.match(/Captured again\/1/g)).toHaveLength(1);
   });
 
+  test("is in its buyer's list, newest first and a page at a time, which no limit per buyer hides", async () => {
+    await app.open('list', { stock: 20, perBuyer: 20 });
+    await app.buy('list', 'someone');
+    await times(11, () => app.buy('list', 'lister'));
+    const idsAt = async (query) => (await app.orders('list', 'lister', query)).map(({ id }) => id);
+    expect(await idsAt('?count=3')).toEqual([11, 10, 9]);
+    expect(await idsAt('?before=4')).toEqual([3, 2]);
+    expect(await app.orders('list', 'nobody')).toEqual([]);
+  });
+
   test('is hidden from other buyers', async () => {
     const { body } = await app.buy('demo', 'owner');
     const theirs = { ...body, buyer: 'other' };
@@ -113,7 +143,8 @@ describe('an order', () => {
   });
 });
 
-test('refuses bad requests, and names the cause', async () => {
+test('refuses bad requests, names the cause, and has documented the status', async () => {
+  const { paths } = (await app.send('GET', '/docs-json')).body;
   const cases = [
     [app.buy('demo', 'k', { quantity: 0 }), 400, /quantity/],
     [app.buy('demo', 'k', { quantity: '1' }), 400, /quantity/],
@@ -121,6 +152,12 @@ test('refuses bad requests, and names the cause', async () => {
     [app.buy('demo', 'x'.repeat(201)), 400, /x-user-id/],
     [app.buy('a%7Db', 'k'), 400, /1 to 64/],
     [app.buy('absent', 'k'), 404, /no such sale/],
+    [app.send('GET', '/sales/absent/orders', { 'x-user-id': 'k' }), 404, /no such sale/],
+    [app.send('GET', '/sales/demo/orders?count=101', { 'x-user-id': 'k' }), 400, /count/],
+    [app.send('GET', '/sales/a%7Db'), 400, /1 to 64/],
+    [app.admin('GET', '/admin/sales/absent/audit'), 404, /no such sale/],
+    [app.pay('demo', { id: 999, buyer: 'k' }), 404, /no such order/],
+    [app.cancel('demo', { id: 999, buyer: 'k' }), 404, /no such order/],
     [app.pay('demo', { id: 'one', buyer: 'k' }), 400, /orderId/],
     [app.open('bad', { stock: 1, colour: 'red' }), 400, /colour/],
     [app.admin('POST', '/admin/sales/demo/restock', { quantity: -1 }), 400, /quantity/],
@@ -132,8 +169,12 @@ test('refuses bad requests, and names the cause', async () => {
     [app.admin('POST', '/demo/rush/..%2Fadmin'), 400, /unprotected/],
   ];
   for (const [answer, status, cause] of cases) {
-    const { body } = await answer;
+    const { body, method, path } = await answer;
     expect([body.statusCode, String(body.message)]).toEqual([status, expect.stringMatching(cause)]);
+    const route = Object.keys(paths).find((template) =>
+      new RegExp(`^${template.replace(/{\w+}/g, '[^/]+')}(\\?|$)`).test(path),
+    );
+    expect(paths[route][method.toLowerCase()].responses).toHaveProperty(String(status));
   }
 });
 
@@ -153,7 +194,7 @@ test('the OpenAPI document describes requests and answers', async () => {
   expect(requestBody.required).toBeFalsy();
   expect(schemaOf(requestBody).properties.quantity).toMatchObject({ minimum: 1 });
   expect(schemaOf(responses[201]).properties.status.enum).toContain('paid');
-  expect(Object.keys(responses)).toEqual(['201', '401', '409', '410', '422', '429']);
+  expect(Object.keys(responses)).toEqual('201 400 401 404 409 410 422 429 503'.split(' '));
   expect(parameters.map(({ name }) => name).sort()).toEqual(['Idempotency-Key', 'saleId']);
   const payment = paths['/sales/{saleId}/orders/{orderId}/payment'].post;
   expect(payment.parameters.map(({ name }) => name)).toEqual([

@@ -12,7 +12,7 @@ export function buildSample() {
   beforeAll(prepareSample, 180_000);
 }
 
-/** A client for a running sample. Each call gives `{ status, headers, body }`. */
+/** A client for a running sample. Each call gives its answer's `status`, `headers` and `body`. */
 export function clientOf(url) {
   const agent = new Agent({ keepAlive: true, maxSockets: 128 });
   onCleanup(() => agent.destroy());
@@ -21,7 +21,7 @@ export function clientOf(url) {
       if (body !== undefined) headers = { ...headers, 'content-type': 'application/json' };
       request(url + path, { method, agent, headers }, (response) => {
         const { statusCode: status, headers } = response;
-        json(response).then((body) => resolve({ status, headers, body }), reject);
+        json(response).then((body) => resolve({ method, path, status, headers, body }), reject);
       })
         .on('error', reject)
         .end(JSON.stringify(body));
@@ -42,6 +42,8 @@ export function clientOf(url) {
         { 'x-user-id': buyer, ...(key !== undefined && { 'idempotency-key': key }) },
         quantity === undefined ? undefined : { quantity },
       ),
+    orders: async (id, buyer, query = '') =>
+      (await send('GET', `/sales/${id}/orders${query}`, { 'x-user-id': buyer })).body,
     pay: (id, { id: order, buyer }, headers = {}) =>
       send('POST', `/sales/${id}/orders/${order}/payment`, { 'x-user-id': buyer, ...headers }),
     cancel: (id, { id: order, buyer }) =>

@@ -8,9 +8,24 @@ export type NewOrder = z.infer<typeof newOrderSchema>;
 
 export const orderRefSchema = z.object({
   saleId: saleIdSchema,
-  orderId: z.coerce.number().int().min(1),
+  orderId: z.coerce
+    .number()
+    .int()
+    .min(1)
+    .meta({ example: 1, description: 'The id that Buy gave.' }),
 });
 export type OrderRef = z.infer<typeof orderRefSchema>;
+
+export const ordersQuerySchema = z.strictObject({
+  count: z.coerce.number().int().min(1).max(100).default(20),
+  before: z.coerce
+    .number()
+    .int()
+    .min(1)
+    .optional()
+    .describe('The id of the last order of the page before.'),
+});
+export type OrdersQuery = z.infer<typeof ordersQuerySchema>;
 
 export const orderSchema = z.object({
   id: z.int(),
@@ -18,6 +33,7 @@ export const orderSchema = z.object({
   quantity: z.int(),
   amountCents: z.int(),
   status: z.enum(['created', 'paid', 'cancelled']),
+  expired: z.boolean().optional().describe('Whether it was cancelled because its time ran out.'),
   payByMs: z.int().describe('When an unpaid order goes back to stock, as Unix time.'),
 });
 export type Order = z.infer<typeof orderSchema>;

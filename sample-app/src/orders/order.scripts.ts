@@ -7,7 +7,7 @@ import { parseOrder } from './order.schemas.js';
 
 export const noOrder = () => new NotFoundException('You have no such order');
 
-/** The KEYS of both scripts. */
+/** The KEYS that both scripts start with. */
 export function orderKeys(saleId: string): string[] {
   const { sale, orders, buyers, unpaid, audit } = keysOf(saleId);
   return [sale, orders, buyers, unpaid, audit];

@@ -18,7 +18,11 @@ export class PaymentsController {
   @HttpCode(200)
   @ApiOperation({ summary: 'Pay for your order; safe to retry' })
   @ApiResponse({ status: 200, standardSchema: orderSchema })
+  @ApiResponse({ status: 402, description: 'The card was declined.' })
+  @ApiResponse({ status: 404, description: 'You have no such order.' })
   @ApiResponse({ status: 409, description: 'Cancelled, or a later attempt took over.' })
+  @ApiResponse({ status: 502, description: 'The payment provider failed.' })
+  @ApiResponse({ status: 504, description: 'The payment provider did not answer in time.' })
   // A payment that failed or was cut off is safe to take up again: see PaymentsService.
   @Idempotent({
     scope: (request: SignedIn) => request.user.id,

@@ -1,7 +1,8 @@
 import { jest } from '@jest/globals';
 import { ConflictException } from '@nestjs/common';
 import { Test } from '@nestjs/testing';
-import { LockLostError } from 'nestjs-interlock';
+import type { Redis } from 'ioredis';
+import { LockLostError, REDIS_CLIENT } from 'nestjs-interlock';
 import { InterlockTester, InterlockTestingModule } from 'nestjs-interlock/testing';
 import { beginPayment, finishPayment } from './payment.scripts.js';
 import { PaymentsService } from './payments.service.js';
@@ -11,18 +12,23 @@ const ref = { saleId: 'tea', orderId: 7 };
 const stored = (status: string) =>
   JSON.stringify({ id: 7, buyer: 'b', quantity: 1, amountCents: 900, status, payByMs: 1 });
 
-const provider = { authorize: jest.fn(), capture: jest.fn() };
+const provider = {
+  authorize: jest.fn<StandInPaymentProvider['authorize']>(),
+  capture: jest.fn<StandInPaymentProvider['capture']>(),
+};
 let payments: PaymentsService;
 let tester: InterlockTester;
 
 beforeEach(async () => {
-  jest.resetAllMocks();
+  provider.authorize.mockReset().mockResolvedValue(true);
+  provider.capture.mockReset().mockResolvedValue();
   const module = await Test.createTestingModule({
     imports: [InterlockTestingModule.forRoot()],
     providers: [PaymentsService, { provide: StandInPaymentProvider, useValue: provider }],
   }).compile();
   payments = module.get(PaymentsService);
   tester = module.get(InterlockTester);
+  jest.spyOn(module.get<Redis>(REDIS_CLIENT), 'srem').mockResolvedValue(1);
   tester.scripts.stub(beginPayment, stored('created'));
   tester.scripts.stub(finishPayment, stored('paid'));
 });
@@ -31,11 +37,14 @@ test("pays under the order's lock, and gives both scripts its fence", async () =
   await expect(payments.pay(ref, 'b')).resolves.toMatchObject({ status: 'paid' });
   expect(tester.locks.calls).toEqual([{ key: 'order:tea:7', outcome: 'granted' }]);
   expect(tester.scripts.calls.map(({ args }) => args.at(-1))).toEqual([1, 1]);
-  expect(provider.capture).toHaveBeenCalledWith('tea/7');
+  expect(provider.capture).toHaveBeenCalledWith('tea/7', expect.any(AbortSignal));
 });
 
 test('takes no money if the lock is lost while the provider works', async () => {
-  provider.authorize.mockImplementation(() => tester.locks.lose('order'));
+  provider.authorize.mockImplementation(async () => {
+    tester.locks.lose('order');
+    return true;
+  });
   await expect(payments.pay(ref, 'b')).rejects.toThrow(LockLostError);
   expect(tester.scripts.calls.map(({ name }) => name)).toEqual(['begin-payment']);
   expect(provider.capture).not.toHaveBeenCalled();
@@ -54,5 +63,5 @@ test('retries for a paid order capture once, and do not authorize again', async 
   await payments.pay(ref, 'b');
   expect(provider.capture).toHaveBeenCalledTimes(1);
   expect(provider.authorize).not.toHaveBeenCalled();
-  expect(provider.capture).toHaveBeenCalledWith('tea/7');
+  expect(provider.capture).toHaveBeenCalledWith('tea/7', expect.any(AbortSignal));
 });

@@ -1,14 +1,23 @@
-import { Injectable } from '@nestjs/common';
-import { LockService, OnceService, ScriptService } from 'nestjs-interlock';
+import { HttpException, HttpStatus, Injectable, Logger } from '@nestjs/common';
+import { Redis } from 'ioredis';
+import { InjectRedis, LockService, OnceService, ScriptService } from 'nestjs-interlock';
 import type { Lock } from 'nestjs-interlock';
+import { callPartner } from '../call-partner.js';
 import type { Order, OrderRef } from '../orders/order.schemas.js';
 import { keysOf } from '../sales/sale.keys.js';
 import { beginPayment, finishPayment } from './payment.scripts.js';
 import { StandInPaymentProvider } from './stand-in-payment-provider.js';
 
+const PROVIDER = 'The payment provider';
+
+const referenceOf = ({ saleId, orderId }: OrderRef) => `${saleId}/${orderId}`;
+
 @Injectable()
 export class PaymentsService {
+  private readonly logger = new Logger(PaymentsService.name);
+
   constructor(
+    @InjectRedis() private readonly redis: Redis,
     private readonly locks: LockService,
     private readonly once: OnceService,
     private readonly scripts: ScriptService,
@@ -19,33 +28,51 @@ export class PaymentsService {
    * The provider takes longer than the lease. The watchdog renews it while this process lives, and
    * if the process dies the order is free again within 2 s. Safe to retry.
    */
-  pay(ref: OrderRef, buyer: string): Promise<Order> {
-    const key = ['order', ref.saleId, ref.orderId];
-    return this.locks.withLock(key, (lock) => this.payUnder(lock, ref, buyer), { lease: '2s' });
+  async pay(ref: OrderRef, buyer: string): Promise<Order> {
+    const order = await this.locks.withLock(
+      ['order', ref.saleId, ref.orderId],
+      (lock) => this.authorize(lock, ref, buyer),
+      { lease: '2s' },
+    );
+    // Last, so that no money is taken for an order that did not become paid.
+    await this.capture(ref);
+    return order;
   }
 
-  private async payUnder(lock: Lock, { saleId, orderId }: OrderRef, buyer: string): Promise<Order> {
-    const { sale, orders, unpaid, audit } = keysOf(saleId);
-    const reference = `${saleId}/${orderId}`;
-    let order = await this.scripts.run(beginPayment, {
-      keys: [orders],
-      args: [orderId, buyer, lock.fence],
-    });
-    if (order.status === 'created') {
-      await this.provider.authorize(reference, order.amountCents, lock.signal);
-      lock.assertHeld();
-      // The process can still pause here and lose the lock. The fence catches that, in Redis.
-      order = await this.scripts.run(finishPayment, {
-        keys: [sale, orders, unpaid, audit],
-        args: [orderId, lock.fence],
-      });
+  /** Takes the money for a paid order, once. If that fails, CaptureJob calls this again. */
+  async capture(ref: OrderRef): Promise<void> {
+    const reference = referenceOf(ref);
+    try {
+      await this.once.run(
+        ['capture', ref.saleId, ref.orderId],
+        (run) =>
+          callPartner(PROVIDER, run.signal, (signal) => this.provider.capture(reference, signal)),
+        { onAbandoned: 'rerun', lease: '2s' },
+      );
+      await this.redis.srem(keysOf(ref.saleId).uncaptured, ref.orderId);
+    } catch (error) {
+      this.logger.warn(`The capture of ${reference} will be tried again: ${String(error)}`);
     }
-    // Last, so that no money is taken for an order that did not become paid. Only a capture that
-    // failed, or whose process died, is sent again.
-    await this.once.run(['capture', saleId, orderId], () => this.provider.capture(reference), {
-      onAbandoned: 'rerun',
-      lease: '2s',
+  }
+
+  private async authorize(lock: Lock, ref: OrderRef, buyer: string): Promise<Order> {
+    const { sale, orders, unpaid, uncaptured, audit } = keysOf(ref.saleId);
+    const order = await this.scripts.run(beginPayment, {
+      keys: [orders],
+      args: [ref.orderId, buyer, lock.fence],
     });
-    return order;
+    if (order.status === 'paid') return order;
+
+    const approved = await callPartner(PROVIDER, lock.signal, (signal) =>
+      this.provider.authorize(referenceOf(ref), order.amountCents, signal),
+    );
+    if (!approved) throw new HttpException('The card was declined', HttpStatus.PAYMENT_REQUIRED);
+
+    lock.assertHeld();
+    // The process can still pause here and lose the lock. The fence catches that, in Redis.
+    return this.scripts.run(finishPayment, {
+      keys: [sale, orders, unpaid, uncaptured, audit],
+      args: [ref.orderId, lock.fence],
+    });
   }
 }

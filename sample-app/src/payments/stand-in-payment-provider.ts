@@ -10,12 +10,14 @@ import { config } from '../config.js';
 export class StandInPaymentProvider {
   private readonly logger = new Logger(StandInPaymentProvider.name);
 
-  async authorize(reference: string, amountCents: number, signal: AbortSignal): Promise<void> {
+  /** Gives `false` if the card is declined. */
+  async authorize(reference: string, amountCents: number, signal: AbortSignal): Promise<boolean> {
     this.logger.log(`Authorizing ${amountCents} cents for ${reference}`);
     await sleep(config.STAND_IN_PAYMENT_MS, undefined, { signal });
+    return true;
   }
 
-  async capture(reference: string): Promise<void> {
+  async capture(reference: string, _signal: AbortSignal): Promise<void> {
     this.logger.log(`Captured ${reference}`);
   }
 }

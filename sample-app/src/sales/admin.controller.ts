@@ -1,6 +1,16 @@
-import { Body, Controller, Get, HttpCode, Param, Post, Query, UseGuards } from '@nestjs/common';
-import { ApiOperation, ApiResponse, ApiSecurity, ApiTags } from '@nestjs/swagger';
-import { StandInAdminGuard } from '../auth/stand-in-admin.guard.js';
+import {
+  Body,
+  ConflictException,
+  Controller,
+  Get,
+  HttpCode,
+  Param,
+  Post,
+  Query,
+} from '@nestjs/common';
+import { ApiOperation, ApiResponse, ApiTags } from '@nestjs/swagger';
+import { Idempotent, LockTimeoutError } from 'nestjs-interlock';
+import { AdminRoutes } from '../auth/admin-routes.decorator.js';
 import {
   auditEntrySchema,
   auditQuerySchema,
@@ -14,8 +24,7 @@ import { SalesService } from './sales.service.js';
 import { StockService } from './stock.service.js';
 
 @ApiTags('Admin (stand-in guard)')
-@ApiSecurity('admin')
-@UseGuards(StandInAdminGuard)
+@AdminRoutes()
 @Controller('admin/sales')
 export class AdminController {
   constructor(
@@ -26,7 +35,9 @@ export class AdminController {
   @Post()
   @ApiOperation({ summary: 'Open a sale' })
   @ApiResponse({ status: 201, standardSchema: saleSchema })
-  @ApiResponse({ status: 409, description: 'The id is taken.' })
+  @ApiResponse({ status: 409, description: 'The id is taken, or the warehouse has too few items.' })
+  @ApiResponse({ status: 502, description: 'The warehouse failed.' })
+  @ApiResponse({ status: 504, description: 'The warehouse did not answer in time.' })
   create(@Body({ schema: newSaleSchema }) sale: NewSale): Promise<Sale> {
     return this.stock.create(sale);
   }
@@ -35,7 +46,16 @@ export class AdminController {
   @HttpCode(200)
   @ApiOperation({ summary: 'Add items to a sale' })
   @ApiResponse({ status: 200, standardSchema: saleSchema })
-  @ApiResponse({ status: 409, description: "The sale's lock stayed busy." })
+  @ApiResponse({ status: 404, description: 'There is no such sale.' })
+  @ApiResponse({ status: 409, description: 'The warehouse has too few items, or stayed busy.' })
+  @ApiResponse({ status: 502, description: 'The warehouse failed.' })
+  @ApiResponse({ status: 504, description: 'The warehouse did not answer in time.' })
+  @Idempotent({
+    scope: false,
+    required: false,
+    // After any other error the warehouse may have set the items aside, so it is not asked again.
+    retryOn: (error) => error instanceof ConflictException || error instanceof LockTimeoutError,
+  })
   restock(
     @Param('saleId', { schema: saleIdSchema }) saleId: string,
     @Body({ schema: restockSchema }) { quantity }: Restock,
@@ -46,6 +66,7 @@ export class AdminController {
   @Get(':saleId/audit')
   @ApiOperation({ summary: 'Read the audit trail, newest first' })
   @ApiResponse({ status: 200, standardSchema: auditEntrySchema.array() })
+  @ApiResponse({ status: 404, description: 'There is no such sale.' })
   audit(
     @Param('saleId', { schema: saleIdSchema }) saleId: string,
     @Query({ schema: auditQuerySchema }) query: AuditQuery,

@@ -14,6 +14,10 @@ export function keysOf(saleId: string) {
     buyers: key`sale:{${saleId}}:buyers`,
     /** Sorted set: the ids of unpaid orders, by when they are due. */
     unpaid: key`sale:{${saleId}}:unpaid`,
+    /** Set: the ids of paid orders whose money has not been captured yet. */
+    uncaptured: key`sale:{${saleId}}:uncaptured`,
+    /** Sorted set: the ids of one buyer's orders, each with itself as its score. */
+    ordersOf: (buyer: string) => key`sale:{${saleId}}:orders-of:${buyer}`,
     /** Stream: an entry for every change, written by the script that made it. */
     audit: key`sale:{${saleId}}:audit`,
   };

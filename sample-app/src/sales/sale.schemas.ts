@@ -2,7 +2,10 @@ import { z } from 'zod';
 
 const items = z.int().min(1).max(1_000_000);
 
-export const saleIdSchema = z.string().regex(/^[\w-]{1,64}$/, 'Use 1 to 64 of a-z A-Z 0-9 _ -');
+export const saleIdSchema = z
+  .string()
+  .regex(/^[\w-]{1,64}$/, 'Use 1 to 64 of a-z A-Z 0-9 _ -')
+  .meta({ example: 'demo' });
 
 const terms = {
   id: saleIdSchema,
@@ -12,10 +15,12 @@ const terms = {
   payWithinSeconds: z.int().min(1).max(86_400).default(900),
 };
 
-export const newSaleSchema = z.strictObject({ ...terms, stock: items });
+export const newSaleSchema = z
+  .strictObject({ ...terms, stock: items })
+  .meta({ example: { id: 'teapots', title: 'Cast-iron teapot', priceCents: 3500, stock: 50 } });
 export type NewSale = z.infer<typeof newSaleSchema>;
 
-export const restockSchema = z.strictObject({ quantity: items });
+export const restockSchema = z.strictObject({ quantity: items.meta({ example: 20 }) });
 export type Restock = z.infer<typeof restockSchema>;
 
 export const saleSchema = z.object({
@@ -32,7 +37,8 @@ export const auditQuerySchema = z.strictObject({
   before: z
     .string()
     .regex(/^[1-9]\d{0,15}-\d{1,15}$/, 'Give the id of an entry')
-    .optional(),
+    .optional()
+    .describe('The id of the last entry of the page before.'),
 });
 export type AuditQuery = z.infer<typeof auditQuerySchema>;
 

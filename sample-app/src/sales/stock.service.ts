@@ -1,6 +1,7 @@
-import { Injectable } from '@nestjs/common';
+import { ConflictException, Injectable } from '@nestjs/common';
 import { Redis } from 'ioredis';
-import { InjectRedis, Locked, ScriptService } from 'nestjs-interlock';
+import { currentLock, InjectRedis, Locked, ScriptService } from 'nestjs-interlock';
+import { callPartner } from '../call-partner.js';
 import { ALL_SALES, keysOf } from './sale.keys.js';
 import type { NewSale, Sale } from './sale.schemas.js';
 import { createSale, noSale, restock, saleExists } from './sale.scripts.js';
@@ -24,7 +25,7 @@ export class StockService {
   @Locked('stock', { by: (sale) => sale.id, lease: '5s' })
   async create(sale: NewSale): Promise<Sale> {
     if (await this.sales.exists(sale.id)) throw saleExists();
-    await this.warehouse.setAside(sale.id, sale.stock);
+    await this.setAside(sale.id, sale.stock);
     // This key is in another Cluster slot. It goes first: the expiry job must find every sale.
     await this.redis.sadd(ALL_SALES, sale.id);
     const keys = keysOf(sale.id);
@@ -38,9 +39,17 @@ export class StockService {
   @Locked('stock', { by: (saleId) => saleId, lease: '5s' })
   async restock(saleId: string, quantity: number): Promise<Sale> {
     if (!(await this.sales.exists(saleId))) throw noSale();
-    await this.warehouse.setAside(saleId, quantity);
+    await this.setAside(saleId, quantity);
     const { sale, audit } = keysOf(saleId);
     await this.scripts.run(restock, { keys: [sale, audit], args: [quantity] });
     return this.sales.get(saleId);
+  }
+
+  /** This comes before the write, so no item goes on sale that the warehouse has not promised. */
+  private async setAside(saleId: string, quantity: number): Promise<void> {
+    const isSetAside = await callPartner('The warehouse', currentLock()!.signal, (signal) =>
+      this.warehouse.setAside(saleId, quantity, signal),
+    );
+    if (!isSetAside) throw new ConflictException('The warehouse has too few items');
   }
 }

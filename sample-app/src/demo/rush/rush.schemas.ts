@@ -1,6 +1,8 @@
 import { z } from 'zod';
 
-export const strategySchema = z.enum(['unprotected', 'watch', 'lock', 'script']);
+export const strategySchema = z
+  .enum(['unprotected', 'watch', 'lock', 'script'])
+  .meta({ example: 'script' });
 export type Strategy = z.infer<typeof strategySchema>;
 
 const count = z.int().min(1).max(5000);
