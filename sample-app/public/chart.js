@@ -1,7 +1,10 @@
 import { byId } from './dom.js';
 
 const SPAN_S = 30;
-const MARGIN = { left: 34, top: 14, bottom: 22 };
+const MARGIN = { left: 48, top: 14, bottom: 22 };
+
+// 1.25M, not 1,250,000: a label must fit the margin.
+const compact = new Intl.NumberFormat('en', { notation: 'compact', maximumSignificantDigits: 3 });
 
 let samples = [];
 
@@ -22,19 +25,31 @@ function denialsBySecond() {
   return seconds;
 }
 
-function draw(now) {
+/** To a round number whose half is one too: 150, 2,000, 3,500,000. */
+function roundUp(value) {
+  const step = 10 ** Math.floor(Math.log10(value)) / 2;
+  return Math.ceil(value / step) * step;
+}
+
+function draw() {
+  if (samples.length === 0) return;
+  const now = samples.at(-1).at;
   const chart = byId('chart');
   const { width, height } = chart.getBoundingClientRect();
   const denials = denialsBySecond();
   const values = samples.flatMap(({ stock, waiting }) => [stock, waiting]);
-  const top = Math.ceil(Math.max(100, ...values, ...denials.values()) / 50) * 50;
+  const top = roundUp(Math.max(100, ...values, ...denials.values()));
   const x = (at) => width - (Math.min(now - at, SPAN_S) / SPAN_S) * (width - MARGIN.left);
   const y = (value) => MARGIN.top + (1 - value / top) * (height - MARGIN.top - MARGIN.bottom);
   const points = (name) => samples.map((sample) => `${x(sample.at)},${y(sample[name])}`).join(' ');
 
   const grid = [0, top / 2, top].flatMap((value) => [
     shape('line', { class: 'grid', x1: MARGIN.left, x2: width, y1: y(value), y2: y(value) }),
-    shape('text', { x: MARGIN.left - 6, y: y(value) + 4, 'text-anchor': 'end' }, value),
+    shape(
+      'text',
+      { x: MARGIN.left - 6, y: y(value) + 4, 'text-anchor': 'end' },
+      compact.format(value),
+    ),
   ]);
   const bars = Array.from(denials, ([second, count]) =>
     shape('rect', {
@@ -60,5 +75,7 @@ function draw(now) {
 export function addSample(sample) {
   const now = performance.now() / 1000;
   samples = [...samples.filter(({ at }) => now - at < SPAN_S), { ...sample, at: now }];
-  draw(now);
+  draw();
 }
+
+new ResizeObserver(draw).observe(byId('chart'));

@@ -2,6 +2,9 @@ export const byId = (id) => document.getElementById(id);
 
 export const format = (number) => number.toLocaleString('en');
 
+export const formatCents = (cents) =>
+  (cents / 100).toLocaleString('en', { style: 'currency', currency: 'USD' });
+
 /** Strings among `children` become text nodes. Nothing on this page is ever parsed as HTML. */
 export function element(tag, ...children) {
   const node = document.createElement(tag);
@@ -9,22 +12,27 @@ export function element(tag, ...children) {
   return node;
 }
 
-/** Shows a message, as `'good'` or `'bad'` news or neither. */
+/** Shows a message, as `'good'` or `'bad'` news, as one to `'wait'` on, or as none of these. */
 export function say(node, text, tone) {
   if (node.textContent !== text) node.textContent = text;
   if (tone) node.dataset.tone = tone;
   else delete node.dataset.tone;
 }
 
-/** Runs `action` on a click, and keeps the button off until it is done. */
+// Not `disabled`, which would take the keyboard's focus away from the button.
+export const setBusy = (button, isBusy) => button.setAttribute('aria-disabled', isBusy);
+
+/** Runs `action`, unless the one that this button started before is still running. */
+export async function press(button, action) {
+  if (button.getAttribute('aria-disabled') === 'true') return;
+  setBusy(button, true);
+  try {
+    await action();
+  } finally {
+    setBusy(button, false);
+  }
+}
+
 export function onClick(id, action) {
-  const button = byId(id);
-  button.addEventListener('click', async () => {
-    button.disabled = true;
-    try {
-      await action();
-    } finally {
-      button.disabled = false;
-    }
-  });
+  byId(id).addEventListener('click', () => press(byId(id), action));
 }

@@ -1,15 +1,12 @@
-import { readState } from './api.js';
 import { addSample } from './chart.js';
-import { byId, element, format, say } from './dom.js';
+import { byId, element, format, formatCents, say } from './dom.js';
 
-const POLL_MS = 200;
-
-const money = new Intl.NumberFormat('en', { style: 'currency', currency: 'USD' });
 const sum = (numbers) => numbers.reduce((total, number) => total + number, 0);
 
 function auditLine({ id, event, order, buyer, quantity }) {
   const time = element('time', new Date(parseInt(id)).toLocaleTimeString('en-GB'));
-  if (buyer === undefined) return element('li', time, `Sale ${event} with ${quantity} items`);
+  if (buyer === undefined)
+    return element('li', time, `Sale ${event} with ${format(quantity)} items`);
   return element('li', time, `Order ${order} ${event} · `, element('bdi', buyer));
 }
 
@@ -17,9 +14,10 @@ let newestEntry;
 
 function render({ sale, audit, denials, locks }) {
   const { title, stock, total, orders } = sale;
-  const price = money.format(sale.priceCents / 100);
+  const price = formatCents(sale.priceCents);
   const minutes = sale.payWithinSeconds / 60;
   say(byId('title'), title);
+  byId('sold-out').hidden = stock > 0;
   say(byId('terms'), `${price} · ${sale.perBuyer} per buyer · ${minutes} minutes to pay`);
   for (const [id, count] of Object.entries({ stock, total, ...orders, ...denials })) {
     say(byId(id), format(count));
@@ -39,11 +37,9 @@ function render({ sale, audit, denials, locks }) {
   });
 }
 
-export async function watchSale() {
-  for (;;) {
-    const { ok, body } = await readState();
-    say(byId('connection'), ok ? 'Live' : 'Offline', ok ? 'good' : 'bad');
-    if (ok) render(body);
-    await new Promise((resolve) => setTimeout(resolve, ok ? POLL_MS : 1000));
-  }
+export function drawSale({ state, outage }) {
+  if (!state && !outage) return;
+  say(byId('connection'), outage ? 'Offline' : 'Live', outage ? 'bad' : 'good');
+  say(byId('outage'), outage ? `${outage}. What you see may be old. Trying again…` : '');
+  if (!outage) render(state);
 }

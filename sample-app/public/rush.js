@@ -1,9 +1,12 @@
-import { asAdmin } from './api.js';
+import { rush } from './api.js';
 import { byId, format, onClick, say } from './dom.js';
+import { noticeIn, reasonOf } from './notice.js';
+import { known, refresh } from './store.js';
 
 const CROWD = { buyers: 1000, stock: 500 };
 
 const cards = document.querySelectorAll('[data-strategy]');
+const tell = noticeIn(byId('rush-notice'));
 
 function verdictOf({ sold, oversold, stock }) {
   if (oversold > 0) return [`Oversold by ${format(oversold)}`, 'bad'];
@@ -25,13 +28,31 @@ function show(card, [verdict, tone], result) {
 }
 
 async function rushAll() {
-  for (const card of cards) show(card, ['Waiting']);
-  for (const card of cards) {
-    show(card, ['Running…']);
-    const { ok, status, body } = await asAdmin(`demo/rush/${card.dataset.strategy}`, CROWD);
-    if (ok) show(card, verdictOf(body), body);
-    else show(card, [status === 409 ? 'Another rush is on' : body.message]);
-  }
+  let pending = [];
+  const showPending = () =>
+    pending.forEach((card, at) => show(card, [at ? 'Waiting' : 'Running…']));
+  tell();
+  const answer = await rush(CROWD, {
+    onStart() {
+      pending = [...cards];
+      showPending();
+    },
+    onResult(result) {
+      const card = pending.find(({ dataset }) => dataset.strategy === result.strategy);
+      show(card, verdictOf(result), result);
+      pending = pending.filter((other) => other !== card);
+      showPending();
+    },
+  });
+  for (const card of pending) show(card, ['Not run']);
+  await refresh();
+  if (answer.status === 409) {
+    tell(
+      () => known.state?.isRushing && 'Another rush is under way. Try again when it ends.',
+      'wait',
+    );
+  } else if (pending.length > 0) tell(() => 'The rush was cut short.', 'bad');
+  else if (!answer.ok) tell(() => reasonOf(answer), 'bad');
 }
 
 export function setUpRush() {

@@ -1,57 +1,80 @@
-import { asAdmin, asBuyer } from './api.js';
-import { byId, onClick, say } from './dom.js';
+// The visitor's name, and the buttons that buy, pay and cancel.
+import { buy, settle } from './api.js';
+import { byId, press } from './dom.js';
+import { noticeIn, reasonOf } from './notice.js';
+import { drawOrders, labelOf } from './orders.js';
+import { known, onChange, refresh, setBuyer } from './store.js';
 
-const OUTCOMES = {
-  200: 'restocked',
-  201: 'bought',
-  409: 'refused',
-  410: 'sold out',
-  429: 'rate limited',
-};
+const DOUBLE_CLICK_MS = 1000;
 
-/** The visitor's latest order. */
-let order;
+const tell = noticeIn(byId('answer'));
+/** The step that is under way for an order, by the order's label. */
+const steps = new Map();
+/** The latest press of Buy: its Idempotency-Key, its time, and until it is answered, the orders. */
+let purchase;
 
-const tell = (text, tone) => say(byId('answer'), text, tone);
-const stranger = () => `buyer-${Math.random().toString(36).slice(2, 8)}`;
+const snapshot = () => JSON.stringify([known.buyer, known.orders ?? []]);
 
-function showAnswer({ ok, status, body }) {
-  if (!ok) return tell(status ? `${status}: ${body.message}` : body.message, 'bad');
-  order = body;
-  byId('order-actions').hidden = order.status !== 'created';
-  tell(`Order ${order.id} is ${order.status}.`, 'good');
+/** A double click is one purchase, and so is another try at one that may have gone through. */
+function nextPurchase() {
+  const isRepeat = Date.now() - purchase?.at < DOUBLE_CLICK_MS || purchase?.before === snapshot();
+  return { key: isRepeat ? purchase.key : crypto.randomUUID(), at: Date.now(), before: snapshot() };
 }
 
-async function settle(step, waitingText) {
-  tell(waitingText);
-  const answer = await asBuyer(order.buyer, `/${order.id}/${step}`);
-  // The order is closed, as when its time ran out.
-  if (answer.status === 409) byId('order-actions').hidden = true;
-  showAnswer(answer);
+function isAtCap() {
+  const open = (known.orders ?? []).filter(({ status }) => status !== 'cancelled');
+  return open.length >= known.state?.sale.perBuyer;
 }
 
-async function atOnce(count, send) {
-  say(byId('outcome'), `Sending ${count} requests…`);
-  const tally = new Map();
-  for (const { status } of await Promise.all(Array.from({ length: count }, send))) {
-    const outcome = OUTCOMES[status] ?? 'failed';
-    tally.set(outcome, (tally.get(outcome) ?? 0) + 1);
-  }
-  const parts = Array.from(tally, ([outcome, n]) => `${n} ${outcome}`);
-  say(byId('outcome'), `${parts.sort((a, b) => parseInt(b) - parseInt(a)).join(', ')}.`);
+async function placeOrder() {
+  const { buyer } = known;
+  const attempt = (purchase = nextPurchase());
+  const { before } = attempt;
+  tell();
+  const answer = await buy(buyer, attempt.key);
+  if (answer.ok) attempt.before = undefined;
+  await refresh();
+  if (answer.ok) return;
+
+  const stillHolds = () => {
+    if (answer.status === 410) return known.state?.sale.stock === 0;
+    if (answer.status === 429) return true;
+    return snapshot() === before || (answer.status === 409 && isAtCap());
+  };
+  tell(() => known.buyer === buyer && stillHolds() && reasonOf(answer), 'bad');
+}
+
+async function settleOrder(order, step) {
+  const label = labelOf(order);
+  if (steps.has(label)) return;
+  steps.set(label, step);
+  purchase = undefined;
+  tell();
+  const answer = await settle(order, step);
+  await refresh();
+  steps.delete(label);
+
+  // It is told even if the visitor has taken another name meanwhile, so it names the order.
+  const after = snapshot();
+  const isClosed = known.orders?.some((one) => labelOf(one) === label && one.status !== 'created');
+  const isNews = !answer.ok && !isClosed;
+  tell(() => {
+    const reason = isNews && snapshot() === after && reasonOf(answer);
+    return reason && `Order ${order.id} of ${order.buyer}: ${reason}`;
+  }, 'bad');
 }
 
 export function setUpShop() {
-  byId('buy').addEventListener('submit', async (event) => {
+  const name = byId('buyer');
+  onChange(() => drawOrders(known, steps, settleOrder));
+  name.value = localStorage.getItem('buyer') ?? name.value;
+  setBuyer(name.value.trim());
+  name.addEventListener('input', () => {
+    localStorage.setItem('buyer', name.value);
+    setBuyer(name.value.trim());
+  });
+  byId('buy').addEventListener('submit', (event) => {
     event.preventDefault();
-    showAnswer(await asBuyer(byId('buyer').value));
+    void press(byId('place-order'), placeOrder);
   });
-  onClick('pay', () => settle('payment', 'Paying, under a lock…'));
-  onClick('cancel', () => settle('cancellation', 'Cancelling…'));
-  onClick('crowd', () => atOnce(150, () => asBuyer(stranger())));
-  onClick('hammer', () => {
-    const name = stranger();
-    return atOnce(30, () => asBuyer(name));
-  });
-  onClick('restock', () => atOnce(5, () => asAdmin('admin/sales/demo/restock', { quantity: 20 })));
 }

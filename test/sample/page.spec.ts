@@ -1,16 +1,18 @@
 import { describeInBrowser, startBrowser } from '../support/browser.js';
 import { startRedis } from '../support/servers.js';
 import { buildSample, startSample } from './support.js';
+import { visit } from './visitor.js';
 
 describeInBrowser('the page', () => {
-  let app, page;
+  let app, browser, page;
   const problems = [];
   const shows = (selector, text) => page.locator(selector, { hasText: text }).waitFor();
 
   buildSample();
   beforeAll(async () => {
     app = await startSample(await startRedis(), { STAND_IN_PAYMENT_MS: '100' });
-    page = await (await startBrowser()).newPage();
+    browser = await startBrowser();
+    page = await browser.newPage();
     page.on('pageerror', (error) => problems.push(error.message));
     page.on('console', (line) => /Security Policy/.test(line.text()) && problems.push(line.text()));
     page.on('request', (request) => {
@@ -33,6 +35,7 @@ describeInBrowser('the page', () => {
 
     await page.getByRole('button', { name: 'Pay' }).click();
     await shows('#paid', /^1$/);
+    await page.locator('#place-order[aria-disabled=false]').waitFor();
     await page.getByRole('button', { name: 'Buy', exact: true }).click();
     await shows('#answer', '409');
     await shows('#overCap', /^1$/);
@@ -49,6 +52,30 @@ describeInBrowser('the page', () => {
     await page.click('#restock');
     await shows('#lock-restock', /[1-4] waiting/);
     await shows('#stock', /^100$/);
+  });
+
+  test('a double click buys once, and after a reload the order can be paid', async () => {
+    const visitor = await visit(browser, app.url, 'twice');
+    const statuses = [];
+    visitor.page.on(
+      'response',
+      (one) => one.url().endsWith('/orders') && statuses.push(one.status()),
+    );
+    // With the clock stopped, the last click is part of the double click, though it follows the answer.
+    await visitor.page.clock.setFixedTime(Date.now());
+    await visitor.buy.dblclick();
+    await visitor.idle();
+    await visitor.buy.click();
+    await visitor.idle();
+    expect(statuses.length).toBeGreaterThan(1);
+    expect([...new Set(statuses)]).toEqual([201]);
+    expect(await visitor.textOf('#answer')).toBe('');
+    expect(await visitor.page.locator('#orders li').count()).toBe(1);
+
+    await visitor.page.reload();
+    await visitor.cancel.waitFor();
+    await visitor.pay.click();
+    await visitor.shows('#orders', /twice.*Paid/s);
   });
 
   test('a rush oversells without protection, and only then', async () => {
