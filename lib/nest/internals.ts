@@ -16,8 +16,14 @@ import type {
   INestApplicationContext,
   Type,
 } from '@nestjs/common';
-import { APP_FILTER, DiscoveryService, MetadataScanner, ModulesContainer } from '@nestjs/core';
-import type { ApplicationConfig, HttpAdapterHost, LazyModuleLoader } from '@nestjs/core';
+import {
+  APP_FILTER,
+  ApplicationConfig,
+  DiscoveryService,
+  MetadataScanner,
+  ModulesContainer,
+} from '@nestjs/core';
+import type { HttpAdapterHost, LazyModuleLoader } from '@nestjs/core';
 import { RoutePathFactory } from '@nestjs/core/router/route-path-factory.js';
 import { ConfigurationError } from '../common/errors.js';
 import { DecoratedMethod } from './decorated-method.js';
@@ -153,6 +159,23 @@ export function enhance(
     module?.addInjectable?.({ provide, useValue: instance }, kind);
   if (!module?.injectables?.has(provide))
     throw unsupportedNest(`it takes no ${kind} after its scan`);
+}
+
+/** Every interceptor that the app has an instance of, among other things. */
+export function interceptorsOf(modules: ModulesContainer): unknown[] {
+  const discovery = new DiscoveryService(modules);
+  const config: unknown = discovery
+    .getProviders()
+    .find((p) => p.token === ApplicationConfig)?.instance;
+  return [
+    ...((config as ApplicationConfig | undefined)?.getGlobalInterceptors() ?? []),
+    ...[...modules.values()].flatMap(({ injectables }) =>
+      [...injectables.values()].map((each): unknown => each.instance),
+    ),
+    ...classesOf(discovery)
+      .flatMap(({ type, methods }) => [type, ...methods.values()])
+      .flatMap((target) => enhancersOf(target, 'interceptor')),
+  ];
 }
 
 /** Whether the app has a global filter that is made for each request. */

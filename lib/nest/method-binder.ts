@@ -3,7 +3,7 @@ import type { DiscoveryService, LazyModuleLoader } from '@nestjs/core';
 import { ConfigurationError } from '../common/errors.js';
 import { DecoratedMethod } from './decorated-method.js';
 import * as nest from './internals.js';
-import { APP_SERVICES, runningApps } from './layer.js';
+import { APP_SERVICES, RANK, runningApps } from './layer.js';
 import type { AppServices, Layer } from './layer.js';
 import type { Instance } from './method-wrapper.js';
 import { RequestInterceptor, requestLayersOf, resumeRequest } from './request.interceptor.js';
@@ -78,6 +78,9 @@ export class MethodBinder implements AppServices, OnApplicationShutdown {
         decorated?.wrapInstalled();
         const waits = decorated?.layers.some((layer) => layer.waits);
         if (waits && nest.transportsOf(method).includes('http')) decorated!.tracked = true;
+        // A replay has to find the limits that its message was charged to.
+        const replays = decorated?.layers.some(({ rank }) => rank === RANK.once);
+        if (replays && nest.transportsOf(method).includes('rpc')) decorated!.tracked = true;
         // Nest's scan missed the interceptor if another decorator had replaced the handler by then.
         const handler = Reflect.get(prototype, key) as object;
         if (!decorated?.tracked) continue;

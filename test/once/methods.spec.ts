@@ -1,11 +1,25 @@
 import { ApolloDriver } from '@nestjs/apollo';
-import { Controller, Get, Injectable, NotFoundException } from '@nestjs/common';
-import { NestFactory } from '@nestjs/core';
+import {
+  ClassSerializerInterceptor,
+  Controller,
+  Get,
+  Injectable,
+  NotFoundException,
+  UseInterceptors,
+} from '@nestjs/common';
+import { NestFactory, Reflector } from '@nestjs/core';
 import { Args, GraphQLISODateTime, GraphQLModule, Mutation, Resolver } from '@nestjs/graphql';
 import { ClientProxyFactory, MessagePattern, Transport } from '@nestjs/microservices';
 import { WsAdapter } from '@nestjs/platform-ws';
 import { MessageBody, SubscribeMessage, WebSocketGateway } from '@nestjs/websockets';
-import { Idempotent, Locked, LockLostError, LockService } from 'nestjs-interlock';
+import {
+  Idempotent,
+  Locked,
+  LockLostError,
+  LockService,
+  RateLimited,
+  RateLimitService,
+} from 'nestjs-interlock';
 import { firstValueFrom, lastValueFrom, of, toArray } from 'rxjs';
 import { WebSocket } from 'ws';
 import { freePort } from '../../scripts/redis-server.js';
@@ -129,10 +143,45 @@ test('a resolver replays its result with its dates, and its error', async () => 
   expect([await pay(0, 'eve'), runs]).toEqual([declined, 3]);
 });
 
-test('a message handler runs once', async () => {
+test.each(['global', 'decorator'])(
+  'a result is not replayed with a field that a %s serializer hides',
+  async (place) => {
+    class User {
+      name = 'Ada';
+      hash = 'secret';
+    }
+    class Order {
+      at = new Date(0);
+      constructor(readonly buyer?: User) {}
+    }
+    // Does what class-transformer does for an @Exclude() on User's hash.
+    const hide = (_, value) => (value instanceof User ? { name: value.name } : value);
+    const transformerPackage: any = { classToPlain: (it) => JSON.parse(JSON.stringify(it, hide)) };
+    const serializer = new ClassSerializerInterceptor(new Reflector(), { transformerPackage });
+    @Controller()
+    @UseInterceptors(...(place === 'decorator' ? [serializer] : []))
+    class Orders {
+      @Idempotent({ by: String }) async place(withBuyer: boolean) {
+        return new Order(withBuyer ? new User() : undefined);
+      }
+    }
+    const configure = (app) => place === 'global' && app.useGlobalInterceptors(serializer);
+    const { app } = await startHttpApp({ redis: redis.url }, { controllers: [Orders], configure });
+    const orders = app.get(Orders);
+    await Promise.all([orders.place(true), orders.place(false)]);
+    expect((await failureOf(orders.place(true))).code).toBe('RESULT_NOT_KEPT');
+    expect(await orders.place(false)).toEqual({ at: '1970-01-01T00:00:00.000Z' });
+  },
+);
+
+test('a message handler runs once, and its repeats cost 1 against a limit', async () => {
+  const budget = { name: 'tokens', limit: 1000, window: '1h' } as const;
   @Controller()
   class Messages {
-    @MessagePattern('paid') @Idempotent({ by }) async paid(_event) {
+    @MessagePattern('paid')
+    @Idempotent({ by })
+    @RateLimited({ ...budget, cost: 100, byRequest: () => 'a' })
+    async paid(_event) {
       return { run: ++runs };
     }
   }
@@ -146,6 +195,7 @@ test('a message handler runs once', async () => {
   await app.listen();
   const replies = [1, 1, 1].map((id) => firstValueFrom(client.send('paid', { id })));
   expect(await Promise.all(replies)).toEqual(Array(3).fill({ run: 1 }));
+  await until(async () => (await app.get(RateLimitService).peek(budget, 'a')).remaining === 898);
 });
 
 test("a gateway keeps each client's keys apart", async () => {

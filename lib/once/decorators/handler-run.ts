@@ -5,9 +5,10 @@ import { answersByItself } from '../../nest/internals.js';
 import type { Call } from '../../nest/layer.js';
 import { ResponseRecorder } from '../http/response-recorder.js';
 import type { Response } from '../http/response-tap.js';
-import { encodeError, encodeValue, Kind, STREAM } from '../outcome.js';
+import { encodeError, encodeValue, holdsValue, Kind, STREAM } from '../outcome.js';
 import { freesKey } from '../run.js';
 import type { OnceRun, Run } from '../run.js';
+import type { HiddenFields } from './hidden-fields.js';
 
 type Ending = { value: unknown; streamed: boolean } | { error: unknown };
 
@@ -44,6 +45,7 @@ export class HandlerRun {
   constructor(
     private readonly run: Run,
     private readonly context: ExecutionContext | undefined,
+    private readonly hiddenFields: HiddenFields,
   ) {
     this.transport = context?.getType<string>();
     if (this.transport !== 'http') return;
@@ -118,7 +120,13 @@ export class HandlerRun {
     // GraphQL's date scalars take nothing but a Date.
     const [outcome, plain] = encodeValue(ending.value, this.transport === 'graphql');
     // Without its class, a serializer would let through what it is meant to hide.
-    if (!this.recorder || (plain && !answersByItself(this.context!))) return outcome;
-    return `${Kind.notKept}its response was never made`;
+    if (this.recorder) {
+      const replayable = plain && !answersByItself(this.context!);
+      return replayable ? outcome : `${Kind.notKept}its response was never made`;
+    }
+    // In GraphQL the schema says which fields are shown.
+    if (plain || !holdsValue(outcome) || this.transport === 'graphql') return outcome;
+    const hides = this.hiddenFields.areIn(ending.value);
+    return hides ? `${Kind.notKept}it has fields that a serializer hides` : outcome;
   }
 }

@@ -17,6 +17,7 @@ import { REPLAYED_HEADER, replayResponse } from '../http/sent-response.js';
 import { Kind } from '../outcome.js';
 import type { OnceRun } from '../run.js';
 import { currentRun, HandlerRun } from './handler-run.js';
+import { HiddenFields } from './hidden-fields.js';
 import type { IdempotentSettings } from './idempotent.options.js';
 
 type Next = () => Promise<unknown>;
@@ -44,13 +45,16 @@ const after = (earlier: Promise<unknown> | undefined, next: Next) =>
 export class IdempotentMethod {
   private readonly visits = new WeakMap<object, Visit>();
   private readonly runs = new WeakMap<Call, HandlerRun>();
+  private readonly hiddenFields: HiddenFields;
 
   constructor(
     private readonly flights: Flights,
     private readonly settings: IdempotentSettings,
     private readonly key: string | symbol,
     private readonly where: string,
-  ) {}
+  ) {
+    this.hiddenFields = new HiddenFields(flights.modules);
+  }
 
   /** A route's key is claimed before its pipes, which may well refuse what the first call has made. */
   readonly aroundRequest: Around = (call, next) => {
@@ -90,6 +94,8 @@ export class IdempotentMethod {
 
   private async claim(call: Call, visit: Visit | undefined, next: Next, type: object) {
     const context = visit?.context;
+    // A message handler without a scope has no visit. If it calls itself, that is not its request.
+    const paidBy = context ?? (currentRun() ? undefined : call.request?.context);
     let claim, result;
     try {
       claim = await this.claimOf(call, context, type);
@@ -97,17 +103,17 @@ export class IdempotentMethod {
     } catch (error) {
       // Not after an outage: an interceptor may retry that, and the handler then has a cost to settle.
       if (error instanceof IdempotencyError || error instanceof IdempotencyKeyError)
-        tellReplay(call, context);
+        tellReplay(call, paidBy);
       throw error;
     }
     if (!claim || result === undefined) return next();
     if (typeof result !== 'string') {
-      const run = new HandlerRun(result, context);
+      const run = new HandlerRun(result, context, this.hiddenFields);
       if (visit) visit.run = run;
       this.runs.set(call, run);
       return run.around(next);
     }
-    tellReplay(call, context);
+    tellReplay(call, paidBy);
     if (context?.getType() !== 'http') {
       acknowledgeRepeat(call.args, this.flights.modules);
       return claim.valueIn(result);
