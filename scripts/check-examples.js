@@ -1,9 +1,10 @@
-// Usage: node scripts/check-examples.js [page.md...]
-// Type-checks every `ts` block of the manual against the package.
+// Usage: node scripts/check-examples.js [page.md | source.ts]...
+// Type-checks every `ts` block of the manual, and every `@example` in `lib/`, against the package.
 //
 // A block holds statements, or class members, or statements, a blank line and then members. It
 // need not import a name from an earlier block of its page, from `test/docs/preludes/<page>.ts` or
-// from `test/docs/preludes/shared.ts`. Members also find those names on `this`.
+// from `test/docs/preludes/shared.ts`. Members also find those names on `this`. An `@example` stands
+// alone, and its prelude is `jsdoc.ts`. A block whose first line is `// name.ts` is a whole file.
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { basename, join, relative, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
@@ -23,6 +24,13 @@ const { options } = ts.parseJsonSourceFileConfigFileContent(
   join(root, 'test/docs'),
 );
 
+const FENCED = /^ *```(?:ts|typescript)\b.*\n([^]*?)^ *```/gm;
+// It ends with its comment or at the next tag. Decorators start with a capital, and tags do not.
+const TAGGED = /@example.*\n([^]*?)(?=^ *\*(?:\/| @[a-z]))/gm;
+
+/** @param {string} file */
+const isSource = (file) => file.endsWith('.ts');
+
 function manual() {
   const docs = existsSync(join(root, 'docs')) ? readdirSync(join(root, 'docs')) : [];
   const pages = [...readdirSync(root), ...docs.map((name) => join('docs', name))];
@@ -30,13 +38,18 @@ function manual() {
   return pages.filter((name) => /(?<!tutorial)\.md$/.test(name)).map((name) => join(root, name));
 }
 
+function library() {
+  const files = readdirSync(join(root, 'lib'), { recursive: true, encoding: 'utf8' });
+  return files.filter(isSource).map((name) => join(root, 'lib', name));
+}
+
 /** @param {string} page */
 function blocksOf(page) {
   const text = readFileSync(page, 'utf8');
-  const fenced = /^ *```(?:ts|typescript)\b.*\n([^]*?)^ *```/gm;
-  return Array.from(text.matchAll(fenced), ({ 1: code, index }) => {
-    return { code, firstLine: text.slice(0, index).split('\n').length + 1 };
-  });
+  return Array.from(text.matchAll(isSource(page) ? TAGGED : FENCED), ({ 1: code, index }) => ({
+    code: isSource(page) ? code.replace(/^ *\* ?/gm, '') : code,
+    firstLine: text.slice(0, index).split('\n').length + 1,
+  }));
 }
 
 /** @param {string} code */
@@ -138,31 +151,44 @@ function describe({ file, start = 0, messageText }) {
 }
 
 bundleLua();
-const pages = process.argv[2] ? process.argv.slice(2).map((page) => resolve(page)) : manual();
+const named = process.argv.slice(2).map((page) => resolve(page));
+const pages = named.length > 0 ? named : [...manual(), ...library()];
 /** @param {string} page */
 const preludesOf = (page) =>
-  ['shared', basename(page, '.md').toLowerCase()]
+  ['shared', isSource(page) ? 'jsdoc' : basename(page, '.md').toLowerCase()]
     .map((name) => join(preludes, `${name}.ts`))
     .filter((file) => existsSync(file));
 const preludeFiles = [...new Set(pages.flatMap(preludesOf))];
 const prelude = ts.createProgram(preludeFiles, options, host);
 
 for (const page of pages) {
-  const sources = new Map(preludesOf(page).flatMap((file) => exportsOf(prelude, file)));
+  const given = () => new Map(preludesOf(page).flatMap((file) => exportsOf(prelude, file)));
+  const ofPage = isSource(page) ? undefined : given();
   for (const { code, firstLine } of blocksOf(page)) {
-    const file = join(preludes, `example-${examples.size}.ts`);
-    examples.set(file, { page, firstLine, text: moduleOf(code, file, sources) });
+    const name = /^\/\/ ([\w.-]+\.ts)\n/.exec(code)?.[1];
+    const file = join(preludes, name ?? `example-${examples.size}.ts`);
+    const text = name ? code : moduleOf(code, file, ofPage ?? given());
+    examples.set(file, { page, firstLine, text });
   }
 }
 
-const files = [...preludeFiles, ...examples.keys()];
-const program = ts.createProgram(files, options, host);
-const problems = files
-  .map((file) => program.getSourceFile(file))
-  .flatMap((file) => [
-    ...program.getSyntacticDiagnostics(file),
-    ...program.getSemanticDiagnostics(file),
-  ]);
+/** @param {string[]} files */
+function problemsIn(files) {
+  const program = ts.createProgram(files, options, host);
+  return files
+    .map((file) => program.getSourceFile(file))
+    .flatMap((file) => [
+      ...program.getSyntacticDiagnostics(file),
+      ...program.getSemanticDiagnostics(file),
+    ]);
+}
+
+// An example that adds to the package's types would do so for all that are compiled with it.
+const alone = [...examples].flatMap(([file, { text }]) =>
+  /declare module/.test(text) ? file : [],
+);
+const together = [...preludeFiles, ...examples.keys()].filter((file) => !alone.includes(file));
+const problems = [together, ...alone.map((file) => [file])].flatMap(problemsIn);
 for (const problem of problems) console.error(describe(problem));
-console.log(`${examples.size} examples in ${pages.length} pages, ${problems.length} errors`);
+console.log(`${examples.size} examples, ${problems.length} errors`);
 process.exitCode = problems.length > 0 ? 1 : 0;

@@ -20,20 +20,38 @@ async reserve(sku: string) {
 await locks.acquire('a', terms);
 await locks.acquire('a', { leese: '5s' });
 ~~~
+~~~ts
+// whole.service.ts
+export const service: LockService | null = null;
+~~~
 ~~~js
 not.checked(...);
 ~~~
 `;
 
-test('the check of the examples finds each fault, at its line of the page', () => {
+const SOURCE = `/**
+ * @example
+ * @Locked('stock', { wait: true })
+ * async reserve() {}
+ * @param name is no part of the example
+ */
+`;
+
+test('the check of the examples finds each fault, at its line of the page or source', () => {
   const cwd = mkdtempSync(join(tmpdir(), 'interlock-examples-'));
   onCleanup(() => rmSync(cwd, { recursive: true }));
   writeFileSync(join(cwd, 'page.md'), PAGE.replaceAll('~~~', '```'));
-  const run = spawnSync(process.execPath, [script, 'page.md'], { cwd, encoding: 'utf8' });
+  writeFileSync(join(cwd, 'source.ts'), SOURCE);
+  const run = spawnSync(process.execPath, [script, 'page.md', 'source.ts'], {
+    cwd,
+    encoding: 'utf8',
+  });
 
-  expect(run.stderr.trim().split('\n')).toEqual([
+  expect(run.stderr.match(/^\S.*/gm)).toEqual([
     expect.stringMatching(/^page\.md:5: Property 'id' does not exist on type 'string'/),
     expect.stringMatching(/^page\.md:12: .*'leese'/),
+    expect.stringMatching(/^page\.md:16: Cannot find name 'LockService'/),
+    expect.stringMatching(/^source\.ts:3: /),
   ]);
   expect(run.status).toBe(1);
 }, 90_000);

@@ -58,6 +58,9 @@ export function Locked<R = DefaultRequest, D extends string = string>(
  * is async or returns an Observable, and wraps all other method decorators whatever their order.
  * On a controller, resolver or gateway class, it locks each handler.
  *
+ * Put it on the method that begins a database transaction. A method that joins its caller's
+ * transaction is unlocked before that commits.
+ *
  * @example
  * @Locked('stock', { by: (sku) => sku })
  * async reserve(sku: string) {}
