@@ -1,5 +1,5 @@
 // Usage: npm run test:matrix -- [--only <name>]... [paths of tests]
-// Runs the tests on each supported server, Node and ioredis, checks the package on the newer Nodes,
+// Runs the tests on each supported server, Node and ioredis, checks the package on each Node,
 // and runs the slow suites. Programs that the system does not have come from conda-forge.
 import { execFileSync, spawnSync } from 'node:child_process';
 import { delimiter, join } from 'node:path';
@@ -16,6 +16,7 @@ const MATRIX = {
   'redis-8': { conda: 'redis-server=8', node: 24 },
   valkey: { conda: 'valkey-server', node: 22 },
   'ioredis-5': { env: { IOREDIS: 'ioredis5' } },
+  'package-20': { script: 'check:package', node: 20 },
   'package-22': { script: 'check:package', node: 22 },
   'package-24': { script: 'check:package', node: 24 },
   slow: { script: 'test:slow' },
