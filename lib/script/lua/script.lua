@@ -1,22 +1,23 @@
 -- Runs a batch of calls of one user script, each all or nothing.
 --
--- What stands before this text (see compile.ts) defines `body`, the user's script as a function,
--- and the settings LINES, ROLLBACK, READ_ONLY, SLOW_MS, BUDGET_MS, DEBUG and HOME_DB. The body comes
--- first, so that it keeps its line numbers and sees none of the locals here.
+-- compile.ts puts before this text `body`, the user's script as a function, then state.lua and the
+-- handlers. The body comes first, so that it keeps its line numbers and sees none of these locals.
+-- Names in capitals that no Lua defines are its settings. A block `if SETTING then` is left out if the
+-- setting is false, and so are the functions that nothing then calls (see link.ts).
 --
--- ARGV[2]  runs of like calls, each "<calls>,<keys>,<arguments><kind>". Their keys and arguments
---          follow in KEYS and ARGV. Kinds: k brings its keys; s has the keys of the call before;
---          o is a runOnce, with one more key and two more arguments (see call/once.lua).
---          A "!" before them forbids stopping early.
--- The last of ARGV is empty, or says why runOnce may make no new record (see records.ts).
+-- ARGV[2]  a byte, 1 if the batch may stop early. Then runs of like calls, whose keys and arguments
+--          follow in KEYS and ARGV. A run is four numbers: its calls, the keys and the arguments of
+--          each, and how far one call's keys are from the next one's, which is 0 if they share them
+-- With ONCE, each call has one more key and two more arguments (see call/once.lua), and the last of
+-- ARGV is empty, or says why no new record may be made (see records.ts).
 -- Reply    a result for each call that ran (see call/result.lua), and then the microseconds that
 --          they took, or -1 if the server cannot tell. Past BUDGET_MS no further call starts.
 
 --@include ../../redis/lua/batch.lua
---@include call/result.lua
---@include call/sandbox.lua
+--@include call/attempt.lua
+--@include call/clock.lua
 
-local keys, args, record, fingerprint, keepMs, startedAt
+local RUN, RUN_SIZE = '<I4I4I4I4', 16
 
 local function slice(list, from, count)
   if count == 1 then
@@ -33,104 +34,75 @@ local function slice(list, from, count)
   return part
 end
 
---- Gives the call's result, and whether that is a failure.
-local function attempt()
-  local result = record and extras().recall(record, fingerprint, startedAt)
-  if result then
-    return result
+return serve(1, function(now, _, started)
+  local runs = ARGV[2]
+  local mayStop, firstCalls = struct.unpack('<BI4', runs)
+  -- A lone call has nothing to stop.
+  local checkAt = mayStop == 1 and (firstCalls > 1 or #runs > 1 + RUN_SIZE) and 1
+  if processClock or checkAt and not hasClock then
+    started = readClock()
   end
-  result = body(keys, args, sandbox, sandbox)
-  if type(result) ~= 'number' then
-    if type(result) == 'table' and type(rawget(result, 'err')) == 'string' then
-      return { FAILED, result.err, 0 }, true
-    end
-    result = resultOf(result, protocol)
-  end
-  if altered then
-    extras().resetSession()
-  end
-  if record then
-    extras().remember(record, fingerprint, result, startedAt, keepMs)
-  end
-  if trims and not strayed then
-    extras().finishTrims()
-  end
-  return result
-end
+  -- With room for a lone call's reply.
+  local results, done = { nil, nil, nil }, 0
 
-local function runCall()
-  local ok, result, failed = xpcall(attempt, failureOf)
-  if failed or strayed or not ok then
-    if strayed or type(result) ~= 'table' then
-      -- Lua calls no handler when it is out of memory or of C stack.
-      result = { FAILED, tostring(result), 0 }
-    end
-    trims = nil
-    if altered then
-      extras().resetSession()
-    end
-    if top > 0 then
-      result[4] = extras().rollBack()
-    end
-  end
-  if parked then
-    extras().dropParked()
-  end
-  top, whole = 0, nil
-  return result
-end
-
---@include call/clock.lua
-
-return serve(1, function(now, _, micros)
-  startedAt = now
-  local KEYS, ARGV = KEYS, ARGV
-  local elapsed, exact = stopwatch(micros)
-  local results, done, keysAt, nextKey, nextArg = {}, 0, 2, 2, 3
-  local checkAt, unfinished = string.byte(ARGV[2]) ~= 33 and 1, false
-  for calls, keyCount, argCount, kind in string.gmatch(ARGV[2], '(%d+),(%d+),(%d+)(%a)') do
-    keyCount, argCount, record = keyCount + 0, argCount + 0, nil
-    for _ = 1, calls + 0 do
-      if done == checkAt then
-        local spent = elapsed()
-        unfinished = spent > BUDGET_MS * 1000
-        if unfinished then
-          break
+  --- Runs the calls that have no result yet. True if it has stopped early.
+  local function runCalls()
+    local KEYS, ARGV, before, firstKey, firstArg = KEYS, ARGV, 0, 2, 3
+    for at = 2, #runs, RUN_SIZE do
+      local calls, keyCount, argCount, keyStep = struct.unpack(RUN, runs, at)
+      local keys, args
+      for i = done - before, calls - 1 do
+        if done == checkAt then
+          local spent = readClock() - started
+          if spent > BUDGET_MS * 1000 then
+            return true
+          end
+          -- Reading the clock costs half of a short call, so short calls go some at a time.
+          checkAt = done + (spent > done * 100 and 1 or hasClock and 8 or 16)
         end
-        -- Reading the clock costs a fifth of a short call, so short calls go some at a time.
-        checkAt = done + (spent > done * 100 and 1 or exact and 8 or 16)
+        local keysAt, argsAt = firstKey + i * keyStep, firstArg + i * argCount
+        -- A script that only reads its KEYS and ARGV can be given the same tables again.
+        if REUSES_INPUT and keys then
+          for k = 1, keyStep do
+            keys[k] = KEYS[keysAt + k - 1]
+          end
+          for k = 1, argCount do
+            args[k] = ARGV[argsAt + k - 1]
+          end
+        else
+          keys, args = slice(KEYS, keysAt, keyCount), slice(ARGV, argsAt, argCount)
+        end
+        results[done + 1] = attempt(keys, args, now)
+        done = done + 1
       end
-      if kind ~= 's' then
-        keysAt, nextKey = nextKey, nextKey + keyCount
-      end
-      keys, args = slice(KEYS, keysAt, keyCount), slice(ARGV, nextArg, argCount)
-      nextArg = nextArg + argCount
-      if kind == 'o' then
-        record, fingerprint, keepMs = KEYS[nextKey], ARGV[nextArg], ARGV[nextArg + 1]
-        nextKey, nextArg = nextKey + 1, nextArg + 2
-      end
+      before, firstArg = before + calls, firstArg + calls * argCount
+      firstKey = firstKey + keyCount + (calls - 1) * keyStep
+    end
+  end
+
+  local ok, outcome = xpcall(runCalls, failureOf)
+  while not ok do
+    -- Lua calls no handler when it is out of memory or of C stack.
+    local failure = abort(type(outcome) == 'table' and outcome or { FAILED, tostring(outcome), 0 })
+    -- A call that has strayed runs again later, unless its rollback failed.
+    if not strayed or failure[4] then
       done = done + 1
-      results[done] = runCall()
-      if strayed then
-        -- It runs again later, unless its rollback failed.
-        if not results[done][4] then
-          results[done], done = nil, done - 1
-        end
-        unfinished = true
-        break
-      end
+      results[done] = failure
     end
-    if unfinished then
-      break
+    if not strayed then
+      ok, outcome = xpcall(runCalls, failureOf)
+    elseif done > 0 then
+      ok, outcome = true, true
+    else
+      return
     end
   end
-  if done == 0 and strayed then
-    return
-  end
-  local took = exact and math.max(math.floor(elapsed()), 0) or -1
-  if logged or SLOW_MS and (took < 0 or took >= SLOW_MS * 1000) then
+
+  local took = hasClock and readClock() - started or -1
+  took = hasClock and took < 0 and 0 or took - took % 1
+  if DYNAMIC and logged or SLOW_MS and (took < 0 or took >= SLOW_MS * 1000) then
     results[1] = { REPORT, results[1], took, done, logged }
   end
   results[done + 1] = took
-  return results, unfinished
+  return results, outcome
 end)

@@ -1,63 +1,90 @@
 import { BATCH_BUDGET_MS } from '../../redis/connection/send-window.js';
-import { GLOBALS_LUA, SCRIPT_LUA } from '../lua.generated.js';
+import { GLOBALS_LUA, HANDLERS_LUA, SCRIPT_LUA, STATE_LUA } from '../lua.generated.js';
+import { HANDLER_PARTS_LUA } from './commands.js';
+import { linker } from './link.js';
+import { outlineOf } from './outline.js';
+import type { CallSite } from './outline.js';
+import { Routes } from './routes.js';
 
 export interface CompileSettings {
   rollback: boolean;
+  /** Its calls are those of `runOnce`. */
+  once: boolean;
   slowMs: number;
   debug: boolean;
   /** The connection's database, to which a script that uses `SELECT` is brought back. */
   db: number;
 }
 
+export interface Compiled {
+  /** Runs a batch of calls. Each line of the user's text keeps its number. */
+  readonly text: string;
+  /** It changes nothing, so a batch may run twice. */
+  readonly onlyReads: boolean;
+  /** It may set keys aside for a rollback (see `lua/undo/whole-keys.lua`). */
+  readonly parksKeys: boolean;
+}
+
 export const lineCount = (source: string): number => source.trimEnd().split('\n').length;
 
-/** Comments and strings, in which nothing may be replaced. */
-const TEXT = String.raw`(?:--)?\[(=*)\[[^]*?\]\1\]|--.*|"(?:\\[^]|[^"\\\n])*"|'(?:\\[^]|[^'\\\n])*'`;
-const CALL = String.raw`(?:redis|server)\.call`;
-const REACHES_GLOBALS = /\b(?:_G|loadstring)\b|(?<![.:\w])load\s*\(/;
+const linkScript = linker([STATE_LUA, HANDLER_PARTS_LUA, SCRIPT_LUA].join('\n'));
+const linkAllHandlers = linker(HANDLERS_LUA);
 
-/** The locals that stand for `redis.call` and, since they are only ever called, for nothing else. */
-function aliasesOfCall(source: string): string[] {
-  const found = source.matchAll(new RegExp(String.raw`\blocal\s+(\w+)\s*=\s*${CALL}\b`, 'g'));
-  return Array.from(found, ([, name]) => name!).filter((name) => {
-    const binding = String.raw`function\s+${name}\b|(?<![.\w])${name}\b(?!\s*\()`;
-    return source.match(new RegExp(binding, 'g'))?.length === 1;
-  });
+/** Sends each call that can go straight to its handler there. */
+function routed(body: string, sites: readonly CallSite[], { memberAt }: Routes): string {
+  let [text, at] = ['', 0];
+  for (const site of sites) {
+    const callee = body.slice(site.from, site.to);
+    const member = memberAt.get(site);
+    // A tail call would take the script's line off the stack. `nil or` changes nothing else.
+    text += body.slice(at, site.from) + (site.returned && !site.catches ? 'nil or ' : '');
+    text += member ? `redis${callee.replace(/[^\n]/g, '')}['${member}']` : callee;
+    at = site.to;
+  }
+  return text + body.slice(at);
 }
 
-/**
- * `redis.call` is a Lua function here, so `return redis.call(...)` would be a tail call, which takes
- * the script's line off the stack. `nil or` changes nothing else.
- */
-function withoutTailCalls(source: string): string {
-  const callee = [CALL, ...aliasesOfCall(source)].join('|');
-  const tailCall = new RegExp(String.raw`${TEXT}|\breturn(?=\s+(?:${callee})\s*\()`, 'g');
-  return source.replace(tailCall, (found) => (found === 'return' ? 'return nil or' : found));
-}
-
-/** The Lua that runs a batch of calls of `source`. Each line of `source` keeps its number. */
-export function compile(source: string, { rollback, slowMs, debug, db }: CompileSettings): string {
+/** Puts a user's script into `lua/script.lua`, with only those parts that it can need. */
+export function compile(source: string, options: CompileSettings): Compiled {
+  const { rollback, once, slowMs, debug, db } = options;
   const shebang = /^#!.*\n?/.exec(source)?.[0] ?? '';
   const body = source.slice(shebang.length);
-  // The frame has to write its receipt, so the sandbox enforces `no-writes`, which implies allow-oom.
+  // The frame may have to write, so the sandbox enforces `no-writes`, which implies allow-oom.
   const hoisted = shebang.replace(/\bno-writes\b/, 'allow-oom');
   const readOnly = hoisted !== shebang;
+  const outline = outlineOf(body);
+  const routes = new Routes(outline, { rollback, readOnly, debug, once });
+  const { dynamic } = routes;
+  const settings = {
+    LINES: lineCount(source),
+    SLOW_MS: slowMs < Infinity && slowMs,
+    BUDGET_MS: BATCH_BUDGET_MS,
+    DEBUG: debug,
+    HOME_DB: db,
+    ONCE: once,
+    READ_ONLY: readOnly,
+    CHECKED: rollback || readOnly,
+    REUSES_INPUT: !once && !outline.changesInput,
+    DYNAMIC: dynamic,
+    UNDOES: routes.undoes,
+    TRIMS: routes.trims,
+    ENDS_IN_WRITE: routes.endsInWrite,
+    MEMBERS: routes.members,
+    NAMED_HANDLERS: dynamic && routes.named,
+    UNCHECKED: dynamic && `'${routes.unchecked}'`,
+  };
+  // This copy of the handlers is not linked with the rest: a function may have only 60 upvalues.
+  const runner = linkScript(settings).replace(
+    /\bALL_HANDLERS$/m,
+    () => `(function() local handlers = {}\n${linkAllHandlers(settings)}\nreturn handlers end)()`,
+  );
   // A function with `...` that does not use it builds a table on each call.
   const parameters = `KEYS, ARGV, redis, server${body.includes('...') ? ', ...' : ''}`;
-  const globals = REACHES_GLOBALS.test(body) ? `${GLOBALS_LUA.replaceAll('\n', ' ')};` : '';
-  return [
-    `${hoisted}local body = (function(${parameters}) ${globals}${withoutTailCalls(body)}`,
-    'end)',
-    'local LINES, ROLLBACK, READ_ONLY, SLOW_MS, BUDGET_MS, DEBUG, HOME_DB =',
-    [
-      lineCount(source),
-      rollback,
-      readOnly,
-      slowMs < Infinity && slowMs,
-      BATCH_BUDGET_MS,
-      debug,
-      db,
-    ].join(', '),
-    SCRIPT_LUA,
-  ].join('\n');
+  const globals = outline.reachesGlobals ? `${GLOBALS_LUA.replaceAll('\n', ' ')};` : '';
+  const head = `${hoisted}local body = (function(${parameters}) ${globals}`;
+  return {
+    text: `${head}${routed(body, outline.sites, routes)}\nend)\n${runner}`,
+    onlyReads: routes.onlyReads && !once,
+    parksKeys: routes.undoes && runner.includes('function park('),
+  };
 }

@@ -8,6 +8,7 @@ export const RESULT = {
   mismatch: 3,
   report: 4,
   noRecord: 5,
+  list: 6,
 } as const;
 
 /** What a batch that was slow, or has logged, says about itself. */
@@ -27,6 +28,7 @@ export function decoded(value: unknown, binary: boolean): unknown {
 /** The reply in a successful result. */
 export function replyOf(result: unknown, binary: boolean): unknown {
   if (!Array.isArray(result)) return decoded(result, binary);
+  if (result[0] === RESULT.list) return decoded(result.slice(1), binary);
   let at = 1;
   const next = (): unknown => {
     const item: unknown = result[at++];

@@ -57,7 +57,7 @@ export class ScriptOperation implements Operation {
       result = result[1];
     }
     const { records } = this.version;
-    if (!Array.isArray(result) || result[0] === RESULT.table) {
+    if (!Array.isArray(result) || result[0] === RESULT.table || result[0] === RESULT.list) {
       if (this.record) records.wrote(result);
       call.succeed(replyOf(result, binary));
     } else if (result[0] === RESULT.noRecord) {
@@ -88,6 +88,23 @@ function sameKeys(a: readonly RedisKey[], b: readonly RedisKey[]): boolean {
   return true;
 }
 
+/** Calls of one shape, in the order of the numbers that `lua/script.lua` reads. */
+interface Run {
+  calls: number;
+  readonly keyCount: number;
+  readonly argCount: number;
+  keyStep: number;
+}
+
+function packed(runs: readonly Run[], mayStop: boolean): Buffer {
+  const bytes = Buffer.allocUnsafe(1 + 16 * runs.length);
+  let at = bytes.writeUInt8(Number(mayStop));
+  for (const { calls, keyCount, argCount, keyStep } of runs) {
+    for (const count of [calls, keyCount, argCount, keyStep]) at = bytes.writeUInt32LE(count, at);
+  }
+  return bytes;
+}
+
 /** Writes a batch in the form that `lua/script.lua` reads. */
 export function encode(
   operations: readonly ScriptOperation[],
@@ -96,24 +113,24 @@ export function encode(
   mayStop: boolean,
 ) {
   const runsAt = args.push('') - 1;
-  let runs = mayStop ? '' : '!';
-  let run = { calls: 0, keys: 0, args: 0, kind: '' };
-  const endRun = () => (run.calls > 0 ? `${run.calls},${run.keys},${run.args}${run.kind}` : '');
-  let previous: readonly RedisKey[] | undefined;
-  for (const { call, record, keys: own } of operations) {
-    const kind = record ? 'o' : previous && sameKeys(previous, own) ? 's' : 'k';
-    if (kind !== run.kind || own.length !== run.keys || call.args.length !== run.args) {
-      runs += endRun();
-      run = { calls: 0, keys: own.length, args: call.args.length, kind };
+  const runs: Run[] = [];
+  let run: Run | undefined;
+  let previous: readonly RedisKey[] = [];
+  for (const { call, record, keys: named } of operations) {
+    const own = record ? [...named, record] : named;
+    const values = record ? [...call.args, digest(call.args), call.once!.keepForMs] : call.args;
+    const keyStep = sameKeys(previous, own) ? 0 : own.length;
+    const alike = run?.keyCount === own.length && run.argCount === values.length;
+    // A run's second call decides whether its calls share their keys.
+    if (run && alike && (run.calls === 1 || run.keyStep > 0 || keyStep === 0)) {
+      if (++run.calls === 2) run.keyStep = keyStep;
+    } else {
+      run = { calls: 1, keyCount: own.length, argCount: values.length, keyStep: own.length };
+      runs.push(run);
     }
-    run.calls++;
+    if (run.keyStep > 0) for (const key of own) keys.push(key);
+    for (const value of values) args.push(value);
     previous = own;
-    if (kind !== 's') for (const key of own) keys.push(key);
-    for (const argument of call.args) args.push(argument);
-    if (record) {
-      keys.push(record);
-      args.push(digest(call.args), call.once!.keepForMs);
-    }
   }
-  args[runsAt] = runs + endRun();
+  args[runsAt] = packed(runs, mayStop);
 }

@@ -27,20 +27,26 @@ export class ScriptVersion implements Version, BatchScript<ScriptOperation> {
   /** Only a rollback can stop a call that turns out to need the other node. */
   readonly staysPut: boolean;
   readonly records: Records;
-  /** Whether `runOnce` has been called with it. */
-  private makesRecords = false;
+  readonly stamp: ((connection: Connection) => string) | undefined;
+  private readonly parksKeys: boolean;
+  /** The same text for `runOnce`, whose records other calls should not pay for. */
+  private withRecords: ScriptVersion | undefined;
 
   constructor(
     private readonly script: Script,
     readonly source: string,
     private readonly environment: Environment,
+    private readonly once = false,
   ) {
     const { manager, settings } = environment;
     const db = manager.options.db ?? 0;
     this.records = manager.records;
     this.alone = !script.batch;
     this.staysPut = !script.rollback && source !== COMPARE_AND_SET_LUA;
-    this.lua = lua(compile(source, { ...settings, rollback: script.rollback, db }));
+    const compiled = compile(source, { ...settings, rollback: script.rollback, once, db });
+    this.parksKeys = compiled.parksKeys;
+    this.stamp = once ? (connection) => this.records.stamp(connection) : undefined;
+    this.lua = lua(compiled.text);
     this.sha = this.lua.sha;
     this.lines = lineCount(source);
   }
@@ -57,14 +63,13 @@ export class ScriptVersion implements Version, BatchScript<ScriptOperation> {
   }
 
   run(call: ScriptCall, keys: readonly RedisKey[], slot: number): void {
+    if (call.once && !this.once) {
+      this.withRecords ??= new ScriptVersion(this.script, this.source, this.environment, true);
+      return this.withRecords.run(call, keys, slot);
+    }
     const { manager, group } = this.environment;
     const operation = new ScriptOperation(this, call, keys, manager.keys, slot);
-    if (call.once) this.makesRecords = true;
     group.submit(this, slot, operation);
-  }
-
-  stamp(connection: Connection): string {
-    return this.makesRecords ? this.records.stamp(connection) : '';
   }
 
   encode(
@@ -77,8 +82,7 @@ export class ScriptVersion implements Version, BatchScript<ScriptOperation> {
     encode(operations, keys, args, mayStop);
     // A call may set each of its keys aside, to be brought back on failure (`undo/whole-keys.lua`).
     let spares = 0;
-    if (this.script.rollback)
-      for (const own of operations) spares = Math.max(spares, own.keys.length);
+    if (this.parksKeys) for (const own of operations) spares = Math.max(spares, own.keys.length);
     for (let i = 0; i < spares; i++) keys.push(`${keys[0] as string}:undo:${i}`);
     // In a slot that is moving, Redis would stop the script, and its rollback, at the first key that
     // it had deleted. With one key missing from the start, the batch waits for the move to end.

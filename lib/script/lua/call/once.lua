@@ -21,5 +21,8 @@ end
 local function remember(record, fingerprint, result, now, keepMs)
   local packed = records_index and cmsgpack.pack(result, now + keepMs) or cmsgpack.pack(result)
   keep(record, '1:' .. fingerprint .. packed, now, keepMs)
-  note('DEL', record)
+  -- Only a trim can still fail the call.
+  if TRIMS then
+    note('DEL', record)
+  end
 end

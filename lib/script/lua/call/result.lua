@@ -2,6 +2,7 @@
 --
 --   a number, a string or false    the reply itself
 --   { TABLE, items... }            a table, depth first; { n } opens a list of n values
+--   { LIST, items... }             a list of only numbers and strings. No runOnce record has one
 --   { FAILED, reason, line, why }  `why` is there only if the rollback failed too
 --   { REPLAYED, result }           runOnce had seen the id
 --   { MISMATCH }                   runOnce had seen the id with other arguments
@@ -11,7 +12,7 @@
 --
 -- Tables are flattened because cmsgpack silently cuts off whatever is over 16 levels deep.
 
-local TABLE, FAILED, REPLAYED, MISMATCH, REPORT, NO_RECORD = 0, 1, 2, 3, 4, 5
+local TABLE, FAILED, REPLAYED, MISMATCH, REPORT, NO_RECORD, LIST = 0, 1, 2, 3, 4, 5, 6
 
 --- Follows Redis's own conversion of a Lua value to a reply.
 local function flatten(value, out, protocol, depth)
@@ -65,6 +66,18 @@ end
 local function resultOf(value, protocol)
   if type(value) == 'string' then
     return value
+  elseif type(value) == 'table' and not ONCE then
+    local count = 0
+    for index, item in next, value do
+      local kind = type(item)
+      count = index == count + 1 and (kind == 'string' or kind == 'number') and index
+      if not count then
+        break
+      end
+    end
+    if count and count <= 1000 then
+      return { LIST, unpack(value) }
+    end
   end
   local out = { TABLE }
   flatten(value, out, protocol, 1)

@@ -1,55 +1,72 @@
--- The `redis` that the user's script sees. Each command goes through a handler, which runs it and
--- notes its inverse.
+-- The `redis` that the user's script sees. Where the script names its command, compile.ts has turned
+-- `redis.call('SADD', ...)` into `redis.SADD('SADD', ...)`, and MEMBERS has that handler.
 
---@include ../undo/log.lua
---@include extras.lua
---@include ../undo/common.lua
+--@include session.lua
 
-local handlers = {}
+local sandbox = MEMBERS
 
---- Set on a node that is importing the slot (see importing.lua). A call that has strayed is undone,
---- even if it catches the error.
-local strays, strayed = redis.strays, false
-
-local function call(name, ...)
-  if strays and (strayed or strays(name, ...)) then
-    strayed = true
-    error('the slot is moving', 0)
-  end
-  if trims then
-    extras().beforeTrimmedUse(name, ...)
-  end
-  local handler = handlers[name]
-  if not handler then
-    if type(name) ~= 'string' then
-      return raw(name, ...)
+--- Gives the `redis.call` of a script whose text does not tell all that it calls.
+local function dispatcher(handlers)
+  local library
+  return function(name, ...)
+    local handler = handlers[name]
+    if not handler then
+      if type(name) ~= 'string' then
+        return raw(name, ...)
+      end
+      local command = string.upper(name)
+      handler = handlers[command] or command == 'SELECT' and session().SELECT
+      if CHECKED then
+        if not (handler or string.find(UNCHECKED, ' ' .. command .. ' ', 1, true)) then
+          library = library or ALL_HANDLERS
+          handler = not READ_ONLY and library[command] or library.other(command)
+        end
+      end
+      handler = handler or raw
+      handlers[name] = handler
     end
-    local command = string.upper(name)
-    handler = command == 'SELECT' and extras().selectDb
-      or not (ROLLBACK or READ_ONLY) and raw
-      or commonCommand(command)
-      or extras().undoable(command)
-    handlers[name] = handler
+    return handler(name, ...)
   end
-  return handler(name, ...)
 end
 
-local sandbox = setmetatable({ call = call }, {
-  __index = function(self, name)
-    local member = name == 'setresp' and extras().setProtocol
-      or name == 'set_repl' and extras().setReplication
-      or name == 'log' and DEBUG and extras().logAndKeep
-      or redis[name]
-    if name == 'pcall' then
-      member = function(...)
-        local ok, reply = pcall(call, ...)
-        if ok or type(reply) == 'table' then
-          return reply
+if DYNAMIC then
+  sandbox.call = dispatcher(NAMED_HANDLERS)
+end
+
+--- On a node that is importing the slot (see importing.lua), a call that has strayed is undone, even
+--- if it catches the error.
+local strayed = false
+if redis.strays then
+  for member, handler in pairs(sandbox) do
+    if type(handler) == 'function' and (member == 'call' or member == string.upper(member)) then
+      sandbox[member] = function(...)
+        strayed = strayed or redis.strays(...)
+        if strayed then
+          error('the slot is moving', 0)
         end
-        return { err = reply }
+        return handler(...)
       end
     end
-    rawset(self, name, member)
-    return member
-  end,
-})
+  end
+end
+
+if DYNAMIC then
+  local call = sandbox.call
+  setmetatable(sandbox, {
+    __index = function(self, name)
+      local own = name == 'setresp' or name == 'set_repl' or name == 'log' and DEBUG
+      local member = own and session()[name] or redis[name]
+      if name == 'pcall' then
+        member = function(...)
+          local ok, reply = pcall(call, ...)
+          if ok or type(reply) == 'table' then
+            return reply
+          end
+          return { err = reply }
+        end
+      end
+      rawset(self, name, member)
+      return member
+    end,
+  })
+end

@@ -7,9 +7,8 @@ end
 
 --- Call before a write that can change a key's expiry, or remove the key along with it.
 local function keepExpiry(key)
-  present = {}
   if VERSION > 0 then
-    return note(EXPIRY, key, read('PEXPIRETIME', key))
+    return note('expiry', key, read('PEXPIRETIME', key))
   end
   -- Redis 6.2 tells only the time left, which is exact if the clock did not tick meanwhile.
   local left, now = read('PTTL', key), nil
@@ -17,7 +16,7 @@ local function keepExpiry(key)
     now = nowMs()
     left = read('PTTL', key)
   end
-  note(EXPIRY, key, left < 0 and left or now + left)
+  note('expiry', key, left < 0 and left or now + left)
 end
 
 --- For a pop from the first of several keys that has something. Of an *MPOP, gives the direction.

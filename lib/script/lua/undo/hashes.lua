@@ -1,52 +1,72 @@
--- Writes on hashes. From Redis 7.4 and Valkey 9 on, each field has an expiry of its own.
+-- Writes on hashes.
 
---@include handlers.lua
+--@include helpers.lua
 
-local function hashCommand(command)
-  local fieldsExpire = VERSION >= 0x070400 or (redis.VALKEY_VERSION_NUM or 0) >= 0x090000
+local function expireField(key, field, at)
+  raw('HPEXPIREAT', key, string.format('%.0f', at), 'FIELDS', 1, field)
+end
 
-  local function expireField(key, field, at)
-    raw('HPEXPIREAT', key, string.format('%.0f', at), 'FIELDS', 1, field)
+local function keepField(key, field)
+  local value = read('HGET', key, field)
+  if not value then
+    return note('HDEL', key, field)
   end
-  local function keepField(key, field)
-    local value = read('HGET', key, field)
-    if not value then
-      return note('HDEL', key, field)
-    end
-    local at = fieldsExpire and read('HPEXPIRETIME', key, 'FIELDS', 1, field)[1] or -1
+  if VERSION >= FIELD_EXPIRIES or (redis.VALKEY_VERSION_NUM or 0) >= VALKEY_FIELD_EXPIRIES then
+    local at = read('HPEXPIRETIME', key, 'FIELDS', '1', field)[1]
     if at >= 0 then
       note(expireField, key, field, at)
     end
-    note('HSET', key, field, value)
   end
-  local function keepFields(key, args, from, to, step)
-    for i = from, math.min(to, #args), step do
-      keepField(key, args[i])
-    end
-  end
+  note('HSET', key, field, value)
+end
 
-  if among(command, ' HINCRBY HINCRBYFLOAT HSETNX ') then
-    return after(keepField)
-  elseif command == 'HSET' or command == 'HMSET' then
-    return after(function(key, ...)
-      keepFields(key, { ... }, 1, math.huge, 2)
-    end)
-  elseif command == 'HDEL' then
-    return after(function(key, ...)
-      keepExpiry(key)
-      keepFields(key, { ... }, 1, math.huge, 1)
-    end)
-  elseif
-    among(command, ' HEXPIRE HPEXPIRE HEXPIREAT HPEXPIREAT HPERSIST HGETDEL HGETEX HSETEX ')
-  then
-    local step = command == 'HSETEX' and 2 or 1
-    return after(function(key, ...)
-      local args = { ... }
-      local at = placeOf('FIELDS', args, 1)
-      if at then
-        keepExpiry(key)
-        keepFields(key, args, at + 2, at + 1 + (tonumber(args[at + 1] or '') or 0) * step, step)
-      end
-    end)
+local function keepFields(key, args, from, to, step)
+  for i = from, math.min(to, #args), step do
+    keepField(key, args[i])
   end
 end
+
+local function setFields(name, ...)
+  local key, field, _, more = ...
+  if more == nil then
+    keepField(key, field)
+  -- One question settles all the fields of a new hash.
+  elseif read('HLEN', key) == 0 then
+    note('DEL', key)
+  else
+    keepFields(key, { ... }, 2, math.huge, 2)
+  end
+  return raw(name, ...)
+end
+
+local function keepDeletedFields(key, ...)
+  keepExpiry(key)
+  keepFields(key, { ... }, 1, math.huge, 1)
+end
+
+--- For commands with `FIELDS count`, after which each field takes up `width` arguments.
+local function listedFields(width)
+  return after(function(key, ...)
+    local args = { ... }
+    local at = placeOf('FIELDS', args, 1)
+    if at then
+      keepExpiry(key)
+      keepFields(key, args, at + 2, at + 1 + (tonumber(args[at + 1] or '') or 0) * width, width)
+    end
+  end)
+end
+
+handlers.HSET = setFields
+handlers.HMSET = setFields
+handlers.HSETNX = after(keepField)
+handlers.HINCRBY = after(keepField)
+handlers.HINCRBYFLOAT = after(keepField)
+handlers.HDEL = after(keepDeletedFields)
+handlers.HEXPIRE = listedFields(1)
+handlers.HPEXPIRE = listedFields(1)
+handlers.HEXPIREAT = listedFields(1)
+handlers.HPEXPIREAT = listedFields(1)
+handlers.HPERSIST = listedFields(1)
+handlers.HGETDEL = listedFields(1)
+handlers.HGETEX = listedFields(1)
+handlers.HSETEX = listedFields(2)

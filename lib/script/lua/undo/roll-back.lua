@@ -2,13 +2,16 @@
 
 --- Undoes the call's writes. Gives Redis's message if some could not be undone.
 local function rollBack()
+  local last = top
+  top, present = 0, nil
   -- A full Redis refuses writes until a script has made one. While it does there is nothing to undo,
   -- and a needless DEL would let the rest of the batch write. The script may have caught the
   -- refusal, so Redis is asked, with a write to the receipt, which the batch's end replaces.
-  local probe = notesAhead and redis.pcall('SET', KEYS[1], '', 'XX', 'KEEPTTL')
+  local probe = not mayWrite and redis.pcall('SET', KEYS[1], '', 'XX', 'KEEPTTL')
   if probe and probe.err and string.find(probe.err, 'OOM command', 1, true) then
     return nil
   end
+  mayWrite = true
   local problem
   -- Expiries come last: one that has passed meanwhile removes its key, which no entry may revive.
   local expiries = {}
@@ -26,11 +29,11 @@ local function rollBack()
     end
     expiries = {}
   end
-  for at = top - 3, 1, -4 do
+  for at = last - 3, 1, -4 do
     local action, key, a, b = log[at], log[at + 1], log[at + 2], log[at + 3]
-    if action == EXPIRY then
+    if action == 'expiry' then
       expiries[nameOf(key)] = a
-    elseif action == SESSION then
+    elseif action == 'session' then
       restoreExpiries()
       if key then
         try(raw, 'SELECT', key)
@@ -43,6 +46,5 @@ local function rollBack()
     end
   end
   restoreExpiries()
-  present = {}
   return problem
 end

@@ -1,10 +1,6 @@
 -- Saves a whole key, for writes that replace it or have no cheap inverse.
 
---@include handlers.lua
-
-local mayRestore
---- The call is in another database, or not replicated, where a spare key could not be cleaned up.
-local away = false
+--@include helpers.lua
 
 --- Moves or copies a key aside, to be renamed back on failure. False if Redis refuses. `parked`
 --- lists the spare keys, which last only as long as the call. script-version.ts declares them.
@@ -29,12 +25,21 @@ local function dropParked()
   parked = nil
 end
 
-local function keepKey(key)
-  present = {}
-  if whole and whole[nameOf(key)] then
-    return
-  end
-  local value = redis.pcall('GET', key)
+--- Makes the trim that a stream is owed (see trims.lua), for good.
+local function finishTrim(key)
+  local trim = trims[key]
+  trims[key] = nil
+  local strategy = trim.maxLength and 'MAXLEN' or 'MINID'
+  local threshold = trim.maxLength and string.format('%d', trim.maxLength + trim.added)
+  local words = { strategy, trim.sign, threshold or trim.threshold, 'LIMIT', trim.limit }
+  -- Each command would have had its own LIMIT.
+  repeat
+    trim.times = trim.times - 1
+  until raw('XTRIM', key, unpack(words, 1, trim.limit and 5 or 3)) == 0 or trim.times == 0
+end
+
+--- `value` is what a protected GET gave for the key.
+local function saveKey(key, value)
   if not value then
     note('DEL', key)
   elseif type(value) == 'string' then
@@ -57,4 +62,20 @@ local function keepKey(key)
   end
   whole = whole or {}
   whole[nameOf(key)] = true
+  if TRIMS then
+    if trims and trims[nameOf(key)] then
+      finishTrim(nameOf(key))
+    end
+  end
+end
+
+local function keepKey(key)
+  present = nil
+  if not (whole and whole[nameOf(key)]) then
+    saveKey(key, redis.pcall('GET', key))
+  end
+end
+
+local function keepSecondKey(_, key)
+  return key and keepKey(key)
 end

@@ -1,5 +1,7 @@
 -- What the handlers of all types share.
 
+--@include ../call/versions.lua
+--@include log.lua
 --@include expiries.lua
 
 --- Whether `word` is in a list that has a space before and after each of its words.
@@ -16,12 +18,23 @@ local function placeOf(keyword, args, from)
   end
 end
 
---- A handler that calls `keep` with the command's arguments, and then runs the command.
-local function after(keep)
+--- A handler that calls `keep` with the command's arguments, and then `run` or the command.
+local function after(keep, run)
+  run = run or raw
   return function(name, ...)
     keep(...)
-    return raw(name, ...)
+    return run(name, ...)
   end
+end
+
+local function exists(key)
+  return present and present[key] or read('EXISTS', key) == 1
+end
+
+--- Call when a command has shown that the key holds a string or a stream.
+local function seen(key)
+  present = present or {}
+  present[key] = true
 end
 
 local function refuse(name, why)

@@ -1,0 +1,14 @@
+-- A handler takes the arguments of `redis.call`, runs the command, and notes its inverse.
+--
+-- Each is declared on one line, as `handlers.COMMAND = expression`. Nothing in Lua outlives a batch,
+-- and Redis evaluates every definition each time. So a script gets only the handlers of the commands
+-- that it names (see compile.ts). It evaluates this whole text only if it calls some other command.
+
+--@include undo/keys.lua
+--@include undo/strings.lua
+--@include undo/hashes.lua
+--@include undo/lists.lua
+--@include undo/sets.lua
+--@include undo/sorted-sets.lua
+--@include undo/streams.lua
+--@include undo/other-commands.lua
