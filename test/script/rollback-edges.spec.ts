@@ -17,7 +17,10 @@ test.each([
   `${CAPPED_ADD} if redis.call('TTL', 'log') < 0 then redis.call('EXPIREAT', 'log', 4102444800) end`,
   `${CAPPED_ADD} redis.call('PERSIST', 'log') redis.call('EXISTS', 'log')`,
   `redis.call('XTRIM', 'log', 'MAXLEN', '~', 10) ${CAPPED_ADD}`,
-])('appending does not copy the stream: %s', async (lua) => {
+  `redis.call('XTRIM', 'log', 'MAXLEN', 9) redis.call('XADD', 'log', '*', 'f', 'v')`,
+  `assert(redis.call('XTRIM', 'log', 'MAXLEN', 9) == 1) redis.call('XADD', 'log', '*', 'f', 'v')`,
+  `redis.call('XADD', 'log', '*', 'f', 'v') redis.call('XTRIM', 'log', 'MINID', 2)`,
+])('appending and trimming do not copy the stream: %s', async (lua) => {
   for (let id = 1; id <= 10; id++) await redis.xadd('log', id, 'f', 'v');
   const entries = await redis.xrange('log', '-', '+');
   await redis.config('RESETSTAT');

@@ -61,7 +61,8 @@ export const WRITES = [
   'GEOSEARCHSTORE $key $z FROMLONLAT 13 52 BYRADIUS 5000 km',
   'XADD $x $id f $v', 'XADD $x NOMKSTREAM $id f $v', 'XADD $x MAXLEN $count $id f $v', 'XADD $x MAXLEN = 2 $id f $v',
   'XADD $x MINID $id $id f $v', 'XADD $x MAXLEN x $id f $v', 'XLEN $x', 'XRANGE $x - +', 'XDEL $x $id',
-  'XTRIM $x MAXLEN $count', 'XSETID $x 20-0', 'XGROUP CREATE $x g 0 MKSTREAM', 'XGROUP DESTROY $x g',
+  'XTRIM $x MAXLEN $count', 'XTRIM $x MAXLEN ~ $count', 'XTRIM $x minid $id', 'XTRIM $x MAXLEN = 1 x',
+  'XSETID $x 20-0', 'XGROUP CREATE $x g 0 MKSTREAM', 'XGROUP DESTROY $x g',
   'XREADGROUP GROUP g me COUNT 1 STREAMS $x >', 'XACK $x g $id', 'XCLAIM $x g you 0 $id JUSTID',
   'XAUTOCLAIM $x g you 0 0 JUSTID',
   'DELEX $s IFEQ $v', 'DELIFEQ $s $v', 'MSETEX 2 $s $v $key $v PXAT $ms', 'INCREX $n',
@@ -107,6 +108,21 @@ export const INTERPRETER = `
   for i, command in ipairs(cjson.decode(ARGV[1])) do replies[i] = shown(redis.pcall(unpack(command))) end
   if ARGV[3] == 'raise' then error('undo') elseif ARGV[3] == 'return' then return { err = 'undo' } end
   return replies`;
+
+/**
+ * The same commands as a script that names each one. A step's manner is how its reply is used. The
+ * script fails at the first command that does, or else as `ending` says.
+ */
+export function spelledOut(steps: [string[], string][], ending: string): string {
+  const lines = steps.map(([command, manner], i) => {
+    const call = `call(${command.map((word) => `'${word}'`).join(', ')})`;
+    if (i === steps.length - 1 && ending === 'last') return `return redis.${call}`;
+    if (manner === 'unread') return `redis.${call}`;
+    return `replies[${i + 1}] = ${manner === 'alias' ? `r${call}` : `redis.${call}`}`;
+  });
+  const end = { raise: `error('undo')`, succeed: 'return replies', last: '' }[ending];
+  return `local rcall = redis.call local replies = { ${'0, '.repeat(steps.length)} }\n${lines.join('\n')}\n${end}`;
+}
 
 /** Each of the test's keys, with its type, contents and expiry. */
 export const SNAPSHOT = `

@@ -40,6 +40,8 @@ export interface BatchScript<Op extends Operation> {
   readonly cost?: Cost;
   /** It waits while its slot moves. Any other must declare every key that it touches. */
   readonly staysPut?: boolean;
+  /** It changes nothing, so its batches need no receipt and may run twice. */
+  readonly onlyReads?: boolean;
   /** Each operation is a batch of its own. */
   readonly alone?: boolean;
   /** Appends to `keys` and `args`, after what `lua/batch.lua` itself reads. Must not throw. */

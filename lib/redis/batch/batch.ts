@@ -21,7 +21,6 @@ const widthOf = (operations: readonly Operation[]) =>
 
 /** Operations of one script and slot, sent as one script call that runs at most once. */
 export class Batch<Op extends Operation> extends Request {
-  readonly hasReceipt = true;
   readonly windowed: boolean;
   followsKeys: boolean;
   private readonly operations: Op[] = [];
@@ -62,6 +61,14 @@ export class Batch<Op extends Operation> extends Request {
     return this.operations.length;
   }
 
+  get hasReceipt(): boolean {
+    return !this.onlyReads;
+  }
+
+  private get namedKeys(): RedisKey[] {
+    return this.operations.flatMap((operation) => operation.keys ?? []);
+  }
+
   private get slot(): number {
     return this.queue.target as number;
   }
@@ -81,9 +88,7 @@ export class Batch<Op extends Operation> extends Request {
   }
 
   touches(keys: readonly RedisKey[]): boolean {
-    this.named ??= new Set(
-      this.operations.flatMap((operation) => operation.keys ?? []).map(String),
-    );
+    this.named ??= new Set(this.namedKeys.map(String));
     return keys.some((key) => this.named!.has(String(key)));
   }
 
@@ -99,10 +104,11 @@ export class Batch<Op extends Operation> extends Request {
   protected prepare(connection: Connection): boolean {
     // Behind one that keeps failing, each copy would come back again.
     if (this.returns > 1 && this.previousBatch()) return false;
-    if (this.queue.mixed) {
-      const keys = this.operations.flatMap((operation) => operation.keys ?? []);
-      if (this.followsOtherKind(keys)) return false;
+    if (this.script.onlyReads && !this.sentAt) {
+      this.onlyReads = !this.holdsUpWrite();
+      this.queue.mixed = true;
     }
+    if (this.queue.mixed && this.preceding && this.followsOtherKind(this.namedKeys)) return false;
     if (this.windowed && !this.mayHaveRun) this.fit(connection.window.batchMs);
     return true;
   }
@@ -123,7 +129,7 @@ export class Batch<Op extends Operation> extends Request {
     const serverNow = connection.serverTime(sentAt);
     const waitsUntil = this.windowed ? serverNow + connection.window.maxWaitMs : Infinity;
     const header = (args[0] = Buffer.allocUnsafe(HEADER_SIZE));
-    header.writeDoubleLE(this.id, 0);
+    header.writeDoubleLE(this.onlyReads ? 0 : this.id, 0);
     header.writeDoubleLE(previous?.id ?? 0, 8);
     header.writeDoubleLE(serverNow - MIN_STEP_MS, 16);
     header.writeDoubleLE(Math.min(waitsUntil, this.serverDeadline), 24);
@@ -202,6 +208,20 @@ export class Batch<Op extends Operation> extends Request {
     return ahead?.state === 'sent' ? (ahead as Batch<Operation>) : undefined;
   }
 
+  /** With no receipt, a write on its keys right behind it would have to wait for its reply. */
+  private holdsUpWrite(): boolean {
+    const next = this.following;
+    return next instanceof Batch && !next.script.onlyReads && next.touches(this.namedKeys);
+  }
+
+  /** Whether a read of its keys that was to come first has to be sent again. */
+  private overtookRead(): boolean {
+    for (let ahead = this.preceding; ahead; ahead = ahead.preceding) {
+      if (ahead.state !== 'replicating' && ahead.touches(this.namedKeys)) return true;
+    }
+    return false;
+  }
+
   /** Keeps as many operations as are expected to take `budgetMs`, and at least one. */
   private fit(budgetMs: number): void {
     const { perCallMs, overstated } = this.script.cost!;
@@ -246,6 +266,7 @@ export class Batch<Op extends Operation> extends Request {
     connection.served(startedAt, this.sentAt);
     if (this.ended) return;
     if (reply.length === 0) return this.returned(startedAt > this.serverDeadline);
+    if (this.onlyReads && this.overtookRead()) return this.returned(false);
     this.group.deployment.outages.unstuck(this.slot);
     // This may answer a copy sent when the connection broke during WAIT.
     const owed = this.unconfirmed;

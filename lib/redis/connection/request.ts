@@ -47,6 +47,8 @@ export abstract class Request {
   abstract readonly size: number;
   /** Whether Redis can tell the request after it that this one has run. */
   abstract readonly hasReceipt: boolean;
+  /** It has no receipt because it changes nothing, and may simply run again. */
+  onlyReads = false;
   /** Whether it takes room in a `SendWindow`. The package's own short operations do not. */
   abstract readonly windowed: boolean;
   /** Whether it can run on the node to which its slot is moving: see `SlotMove`. */
@@ -157,10 +159,13 @@ export abstract class Request {
   /**
    * Whether an unanswered request ahead names one of these keys, and only one of the two has a
    * receipt. That one may yet have to be sent again, and this one cannot ask Redis whether it ran.
+   * A batch that only reads can ask, but is a kind of its own to those behind it.
    */
   protected followsOtherKind(keys: readonly RedisKey[]): boolean {
     for (let ahead = this.preceding; ahead; ahead = ahead.preceding) {
-      const otherKind = ahead.hasReceipt !== this.hasReceipt;
+      const otherKind = this.onlyReads
+        ? !ahead.hasReceipt && !ahead.onlyReads
+        : ahead.onlyReads || ahead.hasReceipt !== this.hasReceipt;
       if (otherKind && ahead.state === 'sent' && ahead.touches(keys)) return true;
     }
     return false;

@@ -3,7 +3,7 @@
 -- KEYS[1]  the receipt, which holds the reply of the last batch that used it. `run` may delete or
 --          overwrite it, but must not change its expiry
 -- ARGV[1]  five doubles and two bytes, with times in Redis's milliseconds:
---          id        the batch's
+--          id        the batch's, or 0 if it only reads. It then gets no receipt, and may run again
 --          previous  that of the batch before it, if that was still unanswered. Its receipt is then
 --                    the last of KEYS
 --          earliest  before this time, the clock must have stepped back
@@ -57,7 +57,7 @@ local function serve(prefetch, run)
   local values, previous
   if prefetch == 1 then
     -- A user's script may have left a large reply, and Lua hashes every byte of what it is given.
-    values = { call('GETRANGE', keys[1], '0', '12') }
+    values = { batch_id > 0 and call('GETRANGE', keys[1], '0', '12') }
     previous = previous_receipt and call('GETRANGE', previous_receipt, '0', '12')
   else
     values = call('MGET', unpack(keys, 1, prefetch < 1000 and prefetch or 1000))
@@ -80,7 +80,7 @@ local function serve(prefetch, run)
 
   local keep_until = (deadline > now and deadline or now) + 2 * RECEIPT_MARGIN_MS
   local reply, unfinished
-  if stored_id == batch_id or stored_id == -batch_id then
+  if batch_id > 0 and (stored_id == batch_id or stored_id == -batch_id) then
     local receipt = call('MGET', keys[1])[1]
     reply = select(2, cmsgpack.unpack(receipt))
     -- WAIT covers only what its own connection wrote. A full Redis takes this write, and so the next.
@@ -98,7 +98,9 @@ local function serve(prefetch, run)
       return redis.error_reply('TRYAGAIN the slot is moving')
     end
     local id, stored = unfinished and -batch_id or batch_id, nil
-    if kept_until <= keep_until and kept_until >= keep_until - RECEIPT_MARGIN_MS then
+    if id == 0 then
+      stored = {}
+    elseif kept_until <= keep_until and kept_until >= keep_until - RECEIPT_MARGIN_MS then
       local receipt = cmsgpack.pack(struct.pack(RECEIPT_HEAD, id, kept_until), reply)
       stored = redis.pcall('SET', keys[1], receipt, 'XX', 'KEEPTTL')
     end

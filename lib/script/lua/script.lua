@@ -15,6 +15,7 @@
 
 --@include ../../redis/lua/batch.lua
 --@include call/attempt.lua
+--@include call/bulk.lua
 --@include call/clock.lua
 
 local RUN, RUN_SIZE = '<I4I4I4I4', 16
@@ -34,7 +35,9 @@ local function slice(list, from, count)
   return part
 end
 
-return serve(1, function(now, _, started)
+local results, restoreBulk
+
+local reply = serve(1, function(now, _, started)
   local runs = ARGV[2]
   local mayStop, firstCalls = struct.unpack('<BI4', runs)
   -- A lone call has nothing to stop.
@@ -43,7 +46,8 @@ return serve(1, function(now, _, started)
     started = readClock()
   end
   -- With room for a lone call's reply.
-  local results, done = { nil, nil, nil }, 0
+  results = { nil, nil, nil }
+  local done = 0
 
   --- Runs the calls that have no result yet. True if it has stopped early.
   local function runCalls()
@@ -104,5 +108,15 @@ return serve(1, function(now, _, started)
     results[1] = { REPORT, results[1], took, done, logged }
   end
   results[done + 1] = took
+  if bulky and batch_id > 0 then
+    restoreBulk = setBulkAside(results)
+  end
   return results, outcome
 end)
+
+if restoreBulk and reply == results then
+  restoreBulk()
+elseif not results then
+  fetchBulk(reply)
+end
+return reply

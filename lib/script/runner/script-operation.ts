@@ -37,7 +37,7 @@ export class ScriptOperation implements Operation {
     slot: number,
   ) {
     const { script, once } = call;
-    this.replicas = script.replicas;
+    this.replicas = version.replicas;
     this.bytes = sizeOf(call.args);
     this.record = once && space.keyIn(slot, `once:${digest([script.name, once.id, ...keys])}`);
   }

@@ -1,3 +1,4 @@
+import type { Replicas } from '../../common/checks.js';
 import { RedisRefusedError } from '../../common/errors.js';
 import { lua } from '../../redis/batch/batch-script.js';
 import type { Argument, Lua, BatchScript } from '../../redis/batch/batch-script.js';
@@ -27,6 +28,8 @@ export class ScriptVersion implements Version, BatchScript<ScriptOperation> {
   /** Only a rollback can stop a call that turns out to need the other node. */
   readonly staysPut: boolean;
   readonly records: Records;
+  readonly onlyReads: boolean;
+  readonly replicas: Replicas;
   readonly stamp: ((connection: Connection) => string) | undefined;
   private readonly parksKeys: boolean;
   /** The same text for `runOnce`, whose records other calls should not pay for. */
@@ -44,6 +47,9 @@ export class ScriptVersion implements Version, BatchScript<ScriptOperation> {
     this.alone = !script.batch;
     this.staysPut = !script.rollback && source !== COMPARE_AND_SET_LUA;
     const compiled = compile(source, { ...settings, rollback: script.rollback, once, db });
+    // A count of replicas asks that what was read is on them, which only a write can make sure of.
+    this.onlyReads = compiled.onlyReads && (script.replicas === 'auto' || script.replicas === 0);
+    this.replicas = this.onlyReads ? 0 : script.replicas;
     this.parksKeys = compiled.parksKeys;
     this.stamp = once ? (connection) => this.records.stamp(connection) : undefined;
     this.lua = lua(compiled.text);

@@ -14,11 +14,15 @@
 
 local TABLE, FAILED, REPLAYED, MISMATCH, REPORT, NO_RECORD, LIST = 0, 1, 2, 3, 4, 5, 6
 
+--- Whether some result has a string of this size: see bulk.lua.
+local BULK_SIZE = 2048
+local bulky = false
+
 --- Follows Redis's own conversion of a Lua value to a reply.
 local function flatten(value, out, protocol, depth)
   local kind, item = type(value), false
   if kind == 'number' or kind == 'string' then
-    item = value
+    item, bulky = value, bulky or kind == 'string' and #value >= BULK_SIZE
   elseif kind == 'boolean' then
     item = value and 1 or protocol == 3 and 0
   elseif kind == 'table' then
@@ -65,6 +69,7 @@ end
 
 local function resultOf(value, protocol)
   if type(value) == 'string' then
+    bulky = bulky or #value >= BULK_SIZE
     return value
   elseif type(value) == 'table' and not ONCE then
     local count = 0
@@ -74,6 +79,7 @@ local function resultOf(value, protocol)
       if not count then
         break
       end
+      bulky = bulky or kind == 'string' and #item >= BULK_SIZE
     end
     if count and count <= 1000 then
       return { LIST, unpack(value) }
