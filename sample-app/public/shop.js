@@ -3,14 +3,14 @@ import { buy, settle } from './api.js';
 import { byId, press } from './dom.js';
 import { noticeIn, reasonOf } from './notice.js';
 import { drawOrders, labelOf } from './orders.js';
-import { known, onChange, refresh, setBuyer } from './store.js';
+import { known, onChange, redraw, refresh, setBuyer } from './store.js';
 
 const DOUBLE_CLICK_MS = 1000;
 
 const tell = noticeIn(byId('answer'));
 /** The step that is under way for an order, by the order's label. */
 const steps = new Map();
-/** The latest press of Buy: its Idempotency-Key, its time, and until it is answered, the orders. */
+/** The latest press of Buy: its Idempotency-Key, its time, and until it succeeds, the orders before it. */
 let purchase;
 
 const snapshot = () => JSON.stringify([known.buyer, known.orders ?? []]);
@@ -53,13 +53,14 @@ async function settleOrder(order, step) {
   const answer = await settle(order, step);
   await refresh();
   steps.delete(label);
-
-  // It is told even if the visitor has taken another name meanwhile, so it names the order.
-  const after = snapshot();
+  redraw();
   const isClosed = known.orders?.some((one) => labelOf(one) === label && one.status !== 'created');
-  const isNews = !answer.ok && !isClosed;
+  if (answer.ok || isClosed) return;
+
+  // The visitor may have taken another name meanwhile, so this names the order.
+  const after = snapshot();
   tell(() => {
-    const reason = isNews && snapshot() === after && reasonOf(answer);
+    const reason = snapshot() === after && reasonOf(answer);
     return reason && `Order ${order.id} of ${order.buyer}: ${reason}`;
   }, 'bad');
 }

@@ -81,19 +81,23 @@ describeInBrowser("the sample's page", () => {
   });
 
   test('a purchase under a new name keeps its buttons when an earlier payment ends', async () => {
-    const { page, buy, pay, cancel, type, shows, authorization } = await buyer('early');
+    const { page, buy, pay, cancel, type, shows, textOf, authorization } = await buyer('early');
     partners.plan[authorization] = 'hang';
     await pay.click();
     await shows('#orders', 'Paying…');
     await type('late');
     await buy.click();
     await shows('#orders bdi', 'late');
+    // Held down for longer than a double click can take.
+    await buy.click({ delay: 1100 });
+    await shows('#answer', '409');
 
     const paid = page.waitForResponse('**/payment');
     (await until(() => partners.callsTo(authorization)[0])).response.end('true');
     await paid;
     await shows('#audit', /paid · early/);
     expect([await pay.isEnabled(), await cancel.isEnabled()]).toEqual([true, true]);
+    expect(await textOf('#answer')).toContain('409');
     await type('early');
     await shows('#orders', /early.*Paid/s);
   });
