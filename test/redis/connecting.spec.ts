@@ -128,6 +128,7 @@ describe('credentials', () => {
     await server.client.acl('SETUSER', 'app', 'resetpass', '>second');
     const before = proxy.accepted;
     await server.client.client('KILL', 'USER', 'app');
+    // The rate of attempts is under test, so a fixed time has to pass.
     await sleep(1000);
     // Two connections, each of which tries at most seven times in its first second.
     expect(proxy.accepted - before).toBeLessThanOrEqual(16);

@@ -15,6 +15,7 @@ test('at twice its capacity every sale is acknowledged or not run, and limits an
       sales.push(sale(1).catch((error) => (waits.push(performance.now() - calledAt), error)));
     }
     limits.push(consume().catch((error) => error));
+    // This paces the offered load.
     await sleep(5);
   }
   expectHonest(await Promise.all(sales), await sold());

@@ -89,6 +89,7 @@ describe('the client of @InjectRedis()', () => {
   test('lets a blocking command wait past the timeout, and one that is behind it', async () => {
     const { client, redis } = await setUp();
     const replies = Promise.all([client.blpop('jobs', 0), client.llen('jobs')]);
+    // Longer than the timeout, which must not end the command.
     await sleep(600);
     await redis.rpush('jobs', 'one');
     expect(await replies).toEqual([['jobs', 'one'], 0]);
@@ -103,6 +104,7 @@ describe('the client of @InjectRedis()', () => {
     expect(await client.incr('n')).toBe(2);
     proxy.refuse();
     const reply = client.get('n');
+    // Longer than the timeout, which must not end the command.
     await sleep(600);
     proxy.heal();
     expect(await reply).toBe('2');

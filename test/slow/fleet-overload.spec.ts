@@ -10,6 +10,7 @@ test('twelve apps that overload Redis with a 100 ms script report every sale, an
   for (let turn = 0; turn < 30; turn++) {
     sales.push(settled(apps.map(({ scripts }) => scripts.run(sell, input))));
     limits.push(consume().catch((error) => error));
+    // This paces the offered load.
     await sleep(150);
   }
   const results = (await Promise.all(sales)).flat();
