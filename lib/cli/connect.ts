@@ -7,6 +7,7 @@ import { ConfigurationError } from '../common/errors.js';
 import { InterlockModule } from '../interlock.module.js';
 import type { InterlockOptions } from '../interlock.options.js';
 import { redisOptionsOf, templateOf } from '../redis/connection/clients.js';
+import { Spreader } from '../redis/spread/spreader.js';
 
 /** The options that say where the app keeps its keys. */
 export interface Target {
@@ -49,6 +50,7 @@ function clusterOf({ host, port, keyPrefix, username, password, tls }: RedisOpti
 }
 
 function boot(options: InterlockOptions): Promise<INestApplicationContext> {
+  Spreader.beginsByItself = false;
   const imports = [InterlockModule.forRoot({ ...options, shutdownGrace: 0 })];
   const settings = { logger: false as const, abortOnError: false };
   return NestFactory.createApplicationContext({ module: CliModule, imports }, settings);

@@ -20,7 +20,8 @@ export function spreadFindings({ keys, spreader }: ConnectionManager): Finding[]
     return [ok('spread', 'The keys are being spread over 128 slots.')];
   if (!spreader.isDue) return [ok('spread', EVEN)];
   const message = 'The keys are in 16 slots (format 1), so the primaries get uneven shares.';
-  return [warn('spread', message, spreader.pinned ? SPREAD_HINT : 'Allow SCAN.')];
+  const fix = spreader.pinned ? SPREAD_HINT : 'Start an app that may use SCAN: it spreads them.';
+  return [warn('spread', message, fix)];
 }
 
 /** Takes a Cluster to format 2. Running apps help, and finish the work if this process is stopped. */

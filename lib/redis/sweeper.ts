@@ -10,6 +10,8 @@ const SWEEP = lua(SWEEP_LUA);
 const ROUND_MS = 2000;
 /** Keys in one script call, which then holds Redis for about a millisecond. */
 const KEYS_PER_STEP = 256;
+/** If the package has more slots than this, they take turns. */
+const OWN_PER_ROUND = 16;
 const WATCHED_PER_ROUND = 256;
 const PATROLLED_PER_ROUND = 16;
 const SLOTS = 16_384;
@@ -24,6 +26,7 @@ export class Sweeper {
   /** By slot, Redis's time at the last visit. */
   private readonly visitedAt = new Map<number, number>();
   private patrolled = Math.floor(Math.random() * SLOTS);
+  private rounds = Math.floor(Math.random() * SLOTS);
   private busy = false;
   private warned = false;
 
@@ -52,7 +55,9 @@ export class Sweeper {
     if (this.busy) return;
     this.busy = true;
     const { slots } = this.manager.keys;
-    const visits = new Set(slots);
+    const stride = Math.ceil(slots.length / OWN_PER_ROUND);
+    const turn = this.rounds++ % stride;
+    const visits = new Set(slots.filter((_, i) => i % stride === turn));
     for (const slot of this.watched) {
       if (visits.add(slot).size >= WATCHED_PER_ROUND) break;
     }

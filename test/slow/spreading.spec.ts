@@ -106,6 +106,21 @@ test('the documented ACL user can spread, and one who cannot scan is told', asyn
   expect(await Promise.all(readers.map((lock) => lock.release()))).toEqual([true, true]);
 });
 
+test('the command line spreads only when told, and only where that gains something', async () => {
+  const [small, large] = [
+    await running(startCluster()),
+    await running(startCluster({ primaries: 5 })),
+  ];
+  const run = ({ servers }, command) => cli(servers[0].url, command, '--json');
+  expect(statusesOf(await run(large, 'doctor')).spread).toBe('warn');
+  expect((await onAll(large, (client) => client.keys('*spread*'))).flat()).toEqual([]);
+  const results = [await run(small, 'spread'), await run(large, 'spread')];
+  expect(results.map(({ code, json }) => [code, json.format])).toEqual([
+    [0, 1],
+    [0, 2],
+  ]);
+});
+
 test('a primary that restarts empty gets its mark back, and a newcomer is not misled', async () => {
   const cluster = await running(startCluster({ primaries: 5 }));
   const first = await start(cluster);
@@ -173,7 +188,7 @@ describe('on 10 primaries that release 0.1.0 uses', () => {
     expect(await fresh('adopt', 'job', token)).toBeGreaterThan(fence);
     await failureOf(fresh('adopt', 'job', token));
     expect((await cli(url, 'locks')).stdout).toMatch(/^page +read/m);
-    expect((await cli(url, 'limited')).stdout.match(/bob +blocked/g)).toHaveLength(3);
+    expect((await cli(url, 'limited')).stdout.match(/bob .*blocked/g)).toHaveLength(3);
     expect(statusesOf(await cli(url, 'doctor', '--json')).spread).toBe('ok');
   });
 

@@ -4,7 +4,7 @@ import { ConnectionManager } from '../../lib/redis/connection-manager.js';
 import { BASE_SLOTS } from '../../lib/redis/key-space.js';
 import { queueLength } from '../lock/support.js';
 import { startCluster } from '../support/topologies.js';
-import { gate, until } from '../support/waiting.js';
+import { failureOf, gate, until } from '../support/waiting.js';
 import { behindProxies, keepBusy, openMove } from './moving-slots.js';
 import { appOn, clusterClient, running } from './support.js';
 
@@ -18,16 +18,16 @@ const onAll = (command) => Promise.all(cluster.servers.map(({ client }) => comma
 const policy = { name: 'quota', limit: 1_000_000, window: '300d', algorithm: 'fixed-window' };
 const namesOf = (count, start) => Array.from({ length: count }, (_, i) => `${start}${i}`);
 
-async function start(redis = clusterClient(cluster)) {
-  const started = await appOn(redis, { timeout: '10s' });
+async function start(redis = clusterClient(cluster), timeout = 10_000) {
+  const started = await appOn(redis, { timeout });
   const { app } = started;
   const { spreader } = app.get(ConnectionManager);
   return { ...started, spreader, limiter: app.get(RateLimitService), once: app.get(OnceService) };
 }
 
 /** An app that learns of the spreading only when a batch is sent back, and moves nothing by itself. */
-async function startUnaware(redis?) {
-  const app = await start(redis);
+async function startUnaware(redis?, timeout?) {
+  const app = await start(redis, timeout);
   app.spreader['round'] = () => {};
   return app;
 }
@@ -132,7 +132,7 @@ test('a batch whose reply is lost as its slot retires is not run again', async (
   const [{ limiter, keys }, other] = [await startUnaware(client), await startUnaware()];
   const proxy = proxyOf((await cluster.shardOf(keys.slotFor('ann'))).primary);
   await limiter.peek(policy, 'ann');
-  proxy.delayReplies(5000);
+  proxy.delayReplies(800);
   const call = limiter.consume(policy, 'ann');
   await until(async () => (await other.limiter.peek(policy, 'ann')).remaining < policy.limit);
   await other.spreader.begin();
@@ -140,6 +140,31 @@ test('a batch whose reply is lost as its slot retires is not run again', async (
   proxy.reset();
   await call;
   expect((await limiter.peek(policy, 'ann')).remaining).toBe(policy.limit - 1);
+});
+
+test('a call whose keys do not arrive within its timeout fails, and never runs', async () => {
+  const { limiter, spreader, app } = await startUnaware(undefined, 500);
+  await spreader.begin();
+  const { carrier } = spreader;
+  const [carry, resume] = [carrier.carry.bind(carrier), gate()];
+  carrier.carry = (...args) => resume.then(() => carry(...args));
+  expect((await failureOf(limiter.consume(policy, 'ann'))).outcome).toBe('not-run');
+  resume.open();
+  expect((await limiter.peek(policy, 'ann')).remaining).toBe(policy.limit);
+  await until(() => app.get(ConnectionManager).pending === 0);
+});
+
+test('the lists find what has been carried over, and what has not', async () => {
+  const { limiter, locks, spreader } = await startUnaware();
+  for (const name of ['ann', 'bob']) {
+    await limiter.block(policy, name, '1h');
+    await locks.acquire(name, { lease: '1m' });
+  }
+  await spreader.begin();
+  await Promise.all([limiter.peek(policy, 'ann'), locks.inspect('ann')]);
+  const [limited, held] = [await collect(limiter.limited()), await collect(locks.list())];
+  expect(new Set(limited.map(({ subject }) => subject))).toEqual(new Set(['ann', 'bob']));
+  expect(new Set(held.map(({ key }) => key))).toEqual(new Set(['ann', 'bob']));
 });
 
 test('a copy that arrives late brings back no lock that has been released', async () => {

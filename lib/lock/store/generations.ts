@@ -7,6 +7,8 @@ import { now } from '../../redis/timers.js';
 const PAUSE_MS = 2000;
 /** Less than this between two checks is drift, which a lease's margin covers. */
 const MIN_STEP_MS = 100;
+/** With this many, each of 128 slots has its turn within half a pause. */
+const SLOTS_PER_TURN = 32;
 
 /** The generation of a slot's data, and the server on which this process saw it. */
 interface Sighting {
@@ -39,6 +41,7 @@ export function isSameServer(last: Sighting, other: Connection): boolean {
 export class Generations {
   readonly seen = new Map<number, Sighting>();
   private readonly checks = new Map<number, Promise<void>>();
+  private turns = 0;
 
   constructor(
     private readonly group: ConnectionGroup,
@@ -54,14 +57,22 @@ export class Generations {
   }
 
   /** Never rejects: a slot that cannot be reached is checked again later. */
-  async checkAll(): Promise<void> {
-    const { checks, group } = this;
+  async checkAll(slots = this.group.deployment.keys.slots): Promise<void> {
+    const { checks } = this;
     const start = (slot: number) => {
       const check = this.check(slot).catch(() => {});
       checks.set(slot, check);
       return check.then(() => checks.delete(slot));
     };
-    await Promise.all(group.deployment.keys.slots.map((slot) => checks.get(slot) ?? start(slot)));
+    await Promise.all(slots.map((slot) => checks.get(slot) ?? start(slot)));
+  }
+
+  /** Of many slots it takes an evenly spaced part in turn, so that each turn reaches every server. */
+  checkSome(): void {
+    const { slots } = this.group.deployment.keys;
+    const stride = Math.ceil(slots.length / SLOTS_PER_TURN);
+    const turn = this.turns++ % stride;
+    void this.checkAll(slots.filter((_, i) => i % stride === turn));
   }
 
   private async check(slot: number): Promise<void> {

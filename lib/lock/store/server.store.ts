@@ -197,7 +197,8 @@ export class ServerStore implements LockStore, BatchScript<LockOperation>, Sende
   private check(): void {
     const slow = ++this.checks % SLOW_CHECKS === 0;
     const holding = this.listeners.holding();
-    if (slow || holding || this.used) void this.generations.checkAll();
+    if (slow) void this.generations.checkAll();
+    else if (holding || this.used) this.generations.checkSome();
     if (holding || this.used) this.subscribe();
     this.used = false;
     if (holding && this.wakeUps?.deaf && this.checks % 4 === 0)

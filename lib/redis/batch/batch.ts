@@ -182,7 +182,7 @@ export class Batch<Op extends Operation> extends Request {
     if (errorCode(error.message) === 'RETIRED') {
       const operations = [...(this.unconfirmed?.keys() ?? this.operations)];
       this.complete(!this.mayHaveRun);
-      return this.group.detour.reroute(this.script, operations);
+      return this.group.detour.reroute(this.script, operations, this.startedAt);
     }
     // The script has found that it cannot do without the other node.
     if (this.importing && errorCode(error.message) === 'TRYAGAIN') this.followsKeys = false;

@@ -5,6 +5,7 @@ import { Batcher } from '../batch/batcher.js';
 import type { ConnectionManager } from '../connection-manager.js';
 import { awaitsReply, socketOf } from '../internals.js';
 import { Detour } from '../spread/detour.js';
+import type { Call } from '../spread/detour.js';
 import { clearTimeout, now, setTimeout, shared } from '../timers.js';
 import type { RedisKey } from '../user-keys.js';
 import { Connection } from './connection.js';
@@ -56,12 +57,17 @@ export class ConnectionGroup {
   /** Like `submit`, but not held to the cap: for what keeps or frees something already granted. */
   submitAlways<Op extends Operation>(script: BatchScript<Op>, slot: number, operation: Op): void {
     this.deployment.pending++;
-    if (!this.detour.holds(script, slot, operation)) this.enqueue(script, slot, operation);
+    if (!this.detour.holds(script, slot, operation))
+      this.batcher.add(script, this.queueOf(slot), operation);
   }
 
-  /** The last step of `submit`, for an operation that already counts as pending. */
-  enqueue(script: BatchScript<Operation>, slot: number, operation: Operation): void {
-    this.batcher.add(script, this.queueOf(slot), operation);
+  /** Sends calls that the detour has held, oldest first, in what is left of their timeout. */
+  sendHeld(slot: number, calls: readonly Call[]): void {
+    const queue = this.queueOf(slot);
+    queue.heldSince = calls[0]!.since;
+    for (const { script, operation } of calls) this.batcher.add(script, queue, operation);
+    this.dispatch([queue]);
+    queue.heldSince = undefined;
   }
 
   /** Whether every batch for the slot has ended. */

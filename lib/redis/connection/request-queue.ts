@@ -14,6 +14,8 @@ export class RequestQueue {
   waitsFor: Connection | undefined;
   /** Set while its Cluster slot is being migrated. */
   move: SlotMove | undefined;
+  /** Set while it takes calls whose timeout began earlier. */
+  heldSince: number | undefined;
   /** Whether it has carried a request without a receipt. */
   mixed = false;
   /** Its group is sending from it, further up the stack. */

@@ -63,7 +63,7 @@ export abstract class Request {
   private connection: Connection | undefined;
   /** The latest copy's number among that connection's writes. */
   private sequence = 0;
-  private startedAt = 0;
+  protected startedAt = 0;
   private giveUpAt = 0;
   /** What to tell the caller if the deadline passes. */
   private obstacle: string | undefined;
@@ -114,8 +114,8 @@ export abstract class Request {
   start(first?: Request): void {
     const time = now();
     this.state = 'queued';
-    this.startedAt = first?.startedAt ?? time;
-    this.giveUpAt = first?.giveUpAt ?? time + this.group.timeoutMs;
+    this.startedAt = first?.startedAt ?? this.queue.heldSince ?? time;
+    this.giveUpAt = first?.giveUpAt ?? this.startedAt + this.group.timeoutMs;
     this.extended = first?.extended ?? false;
     this.lookAgain(time, this.startBy);
   }

@@ -15,7 +15,12 @@ const UNCAPPED = { uncapped: true };
 /** The next step builds on this one, so a failover must not undo it. */
 const REPLICATED: UseOptions<unknown> = { ...UNCAPPED, replicas: 'auto', wrote: () => true };
 
-export type Stage = 'moving' | 'moved' | 'done';
+const inSteps = (names: readonly string[]) =>
+  Array.from({ length: Math.ceil(names.length / KEYS_PER_STEP) }, (_, i) =>
+    names.slice(i * KEYS_PER_STEP, (i + 1) * KEYS_PER_STEP),
+  );
+
+type Stage = 'moving' | 'moved' | 'done';
 
 /** Runs the steps of `lua/spread.lua`. Keys are given by their names within a slot. */
 export class Carrier {
@@ -33,23 +38,26 @@ export class Carrier {
     return (await this.run(slot, ['claim', processId, ms], ['spread:mover'])) === 1;
   }
 
-  /** After this, a slot of format 2 has those of these keys that its parent, now retired, had. */
-  async carry(slot: number, names: readonly string[]): Promise<void> {
-    const steps: Promise<void>[] = [];
-    for (let at = 0; at < names.length; at += KEYS_PER_STEP)
-      steps.push(this.step(slot, names.slice(at, at + KEYS_PER_STEP)));
-    await Promise.all(steps);
+  /**
+   * After this, a slot of format 2 has those of these keys that its parent, now retired, had. Gives
+   * their names.
+   */
+  async carry(slot: number, names: readonly string[]): Promise<string[]> {
+    return (await Promise.all(inSteps(names).map((some) => this.step(slot, some)))).flat();
   }
 
-  private async step(slot: number, names: readonly string[]): Promise<void> {
-    const parent = parentOf(slot)!;
-    const copies = (await this.run(parent, ['export'], names, REPLICATED)) as Buffer[];
+  /** Deletes keys that have been carried, but for those that other slots need as well. */
+  async drop(parent: number, names: readonly string[]): Promise<void> {
+    const steps = inSteps(names.filter((name) => !SLOT_WIDE.includes(name)));
+    await Promise.all(steps.map((some) => this.run(parent, ['drop'], some)));
+  }
+
+  private async step(slot: number, names: readonly string[]): Promise<string[]> {
+    const copies = (await this.run(parentOf(slot)!, ['export'], names, REPLICATED)) as Buffer[];
     const found = names.filter((_, i) => copies[i]?.length);
     const filled = copies.filter(({ length }) => length > 0);
     if (found.length > 0) await this.run(slot, ['import', ...filled], found, REPLICATED);
-    const moved = found.filter((name) => !SLOT_WIDE.includes(name));
-    if (moved.length > 0) await this.run(parent, ['drop'], moved);
-    if (copies.length < names.length) await this.step(slot, names.slice(copies.length));
+    return [...found, ...(await this.carry(slot, names.slice(copies.length)))];
   }
 
   private run(

@@ -28,7 +28,10 @@ export class Mover {
         const owner = ownerOf(name);
         if (owner !== undefined) bySlot.get(spreadSlotFor(owner))?.push(name);
       }
-      await Promise.all(Array.from(bySlot, ([slot, own]) => carrier.carry(slot, own)));
+      const carried = await Promise.all(
+        Array.from(bySlot, ([slot, own]) => carrier.carry(slot, own)),
+      );
+      await carrier.drop(parent, carried.flat());
       return claim();
     };
     if (!(await claim())) return false;

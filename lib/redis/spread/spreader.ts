@@ -36,6 +36,8 @@ const MARKS = ['spread', 'pinned', 'fence', 'generation'];
  * slot that it takes its keys from.
  */
 export class Spreader {
+  /** Off in the command line, where a look at a Cluster must not change its format. */
+  static beginsByItself = true;
   readonly carrier: Carrier;
   /** Release 0.1.0 has used this Cluster, so only the operator can tell when it is safe to spread. */
   pinned = false;
@@ -129,6 +131,7 @@ export class Spreader {
       await Promise.all(slots.map((slot) => this.pin(slot)));
     }
     if (this.pinned || !this.isDue || slots.length < BASE_SLOTS.length) return this.tellIfPinned();
+    if (!Spreader.beginsByItself) return;
     // A user who may not scan could begin, but never finish.
     await main.ask(slots[0]!, (client) => client.scan(0, 'COUNT', 1));
     await this.begin();
