@@ -2,7 +2,7 @@
 import { useFakeClocks } from '../test/support/fake-clock.js';
 import { startCluster, startIndependent, startSentinel } from '../test/support/topologies.js';
 import { clockFaults } from './faults/clock.js';
-import { clusterFaults } from './faults/cluster.js';
+import { clusterFaults, spreadFaults } from './faults/cluster.js';
 import { databaseFaults } from './faults/database.js';
 import { sentinelFaults } from './faults/sentinel.js';
 import { evictionFaults, quorumFaults, serverFaults, singleFaults } from './faults/server.js';
@@ -20,6 +20,7 @@ import { evictionFaults, quorumFaults, serverFaults, singleFaults } from './faul
  * @property {Record<string, RedisFault<G>>} faults
  * @property {() => Member[] | Promise<Member[]>} primaries
  * @property {number} [majority] on how many servers a lock is stored when it is held
+ * @property {boolean} [spreads] whether its keys go from format 1 to format 2
  * @property {(proxies: FaultProxy[]) => ConnectionSettings} settings given a proxy to each server
  */
 
@@ -90,6 +91,11 @@ export const TOPOLOGIES = {
         natMap: natMapOf(group, proxies),
       }),
     };
+  },
+
+  async spreading(replicas) {
+    const cluster = await TOPOLOGIES.cluster(replicas);
+    return { ...cluster, spreads: true, faults: { ...cluster.faults, ...spreadFaults } };
   },
 
   /** The first server has the limits and sales, and the other five the locks. */

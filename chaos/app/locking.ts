@@ -23,7 +23,7 @@ export function lockCallers({
     const { fence, signal } = lock;
     const key = String(lock.key);
     if (signal.aborted) return () => {};
-    const [id, slot] = [holds++, keys.slotFor(key)];
+    const [id, slot] = [holds++, keys.baseSlotFor(key)];
     history.addNow({ type: 'hold', id, key, slot, fence, start, from, ...options });
     const end = () => {
       signal.removeEventListener('abort', end);

@@ -17,7 +17,7 @@ export function onceCallers(context: Context): Caller[] {
     // A process that is about to be hit goes for new keys, so that the fault finds it in mid-run.
     const age = keepsLocks() ? 0 : random.below(RECENT_KEYS);
     const key = `${onAbandoned}:${Math.floor(now() / NEW_KEY_MS) - age}`;
-    const [slot, start] = [keys.slotFor(key), now()];
+    const [slot, start] = [keys.baseSlotFor(key), now()];
     const work = async ({ attempt }: OnceRun) => {
       const run = `${settings.worker}.${runs++}`;
       history.addNow({ type: 'work', run, key, slot, attempt, start, from: now() });

@@ -55,7 +55,7 @@ export function tradeCallers({
   const decided = ({ allowed }: { allowed: boolean }): Result => ({
     outcome: allowed ? 'ok' : 'denied',
   });
-  const subjectOf = (name: string) => ({ name, slot: keys.slotFor(name) });
+  const subjectOf = (name: string) => ({ name, slot: keys.baseSlotFor(name) });
 
   const consume = () => {
     const subject = subjectOf(`user${random.below(80)}`);

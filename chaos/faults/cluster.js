@@ -10,6 +10,9 @@ import { now, PAUSE, SHOPS } from '../parameters.js';
 
 /** @typedef {{ primary: Member, replicas: Member[] }} Shard */
 
+/** The slots that one slot of format 1 stands for. */
+const BLOCK = 1024;
+
 /** @param {ClusterGroup} group @param {Random} random */
 const anyShard = async (group, random) =>
   random.pick((await group.shards()).filter(({ replicas }) => replicas.length > 0));
@@ -20,10 +23,12 @@ const anyShard = async (group, random) =>
  * @param {Random} random
  * @param {(group: ClusterGroup, shard: Shard) => Promise<number>} act
  */
-async function failOver({ deployment: { group }, records }, random, act) {
+async function failOver({ deployment: { group, spreads }, records }, random, act) {
   const shard = await anyShard(group, random);
   const ranges = (await group.shards()).filter(({ primary }) => primary === shard.primary);
-  const slots = ranges.map(({ from, to }) => [from, to]);
+  // Calls are recorded under their slots of format 1, and a key's slot of format 2 is in the same block.
+  const block = spreads ? BLOCK - 1 : 0;
+  const slots = ranges.map(({ from, to }) => [from & ~block, to | block]);
   const from = now();
   await inSync(shard.primary, shard.replicas.length);
   records.push({ type: 'loss', kind: 'failover', slots, from, to: await act(group, shard) });
@@ -98,5 +103,23 @@ export const clusterFaults = {
     const fences = await client.keys('*}:fence');
     const tags = fences.map((key) => key.split(/[{}]/)[1]).sort();
     if (tags.length > 0) await reshard(scenario, random.pick(tags));
+  },
+};
+
+/** How long a slot may be left to a process that does not exist. */
+const MAX_CLAIM_MS = 20_000;
+
+/** @type {Faults<Scenario<ClusterGroup>>} */
+export const spreadFaults = {
+  /** The apps empty one slot after another while the next faults run. */
+  async 'spread the keys'({ deployment }, random) {
+    for (const { client } of await deployment.primaries()) {
+      for (const key of await client.keys('*}:generation')) {
+        if (calculateSlot(key) % BLOCK !== BLOCK / 2) continue;
+        const stage = key.replace(/generation$/, 'spread');
+        await client.set(`${stage}:mover`, 'nobody', 'PX', 1 + random.below(MAX_CLAIM_MS));
+        await client.set(stage, 'moving', 'NX');
+      }
+    }
   },
 };

@@ -20,7 +20,7 @@ export function spreadFindings({ keys, spreader }: ConnectionManager): Finding[]
     return [ok('spread', 'The keys are being spread over 128 slots.')];
   if (!spreader.isDue) return [ok('spread', EVEN)];
   const message = 'The keys are in 16 slots (format 1), so the primaries get uneven shares.';
-  const fix = spreader.pinned ? SPREAD_HINT : 'Start an app that may use SCAN: it spreads them.';
+  const fix = spreader.pinned ? SPREAD_HINT : 'Start an app, which spreads them if its ACL allows.';
   return [warn('spread', message, fix)];
 }
 

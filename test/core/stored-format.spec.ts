@@ -1,5 +1,5 @@
 import { defineScript, LockService, RateLimitService, ScriptService } from 'nestjs-interlock';
-import { KeySpace } from '../../lib/redis/key-space.js';
+import { KeySpace, parentOf } from '../../lib/redis/key-space.js';
 import { startApp } from '../support/app.js';
 import { startRedis } from '../support/servers.js';
 
@@ -67,4 +67,16 @@ test('on Cluster, a name keeps its hash tag', () => {
   expect(
     ['stock:42', 'user:2', 'cart:7'].map((name) => space.keyIn(space.slotFor(name), name)),
   ).toEqual(['interlock:{pt6}:stock:42', 'interlock:{4mt}:user:2', 'interlock:{gio}:cart:7']);
+});
+
+test('in format 2 it has another, in one of the eight slots that its old one is split into', () => {
+  const space = new KeySpace('', 'interlock', true);
+  space.advance(2);
+  const names = ['stock:42', 'user:2', 'cart:7'];
+  expect(names.map((name) => space.keyIn(space.slotFor(name), name))).toEqual([
+    'interlock:{6fo}:stock:42',
+    'interlock:{403}:user:2',
+    'interlock:{su7}:cart:7',
+  ]);
+  for (const name of names) expect(parentOf(space.slotFor(name))).toBe(space.baseSlotFor(name));
 });

@@ -69,8 +69,13 @@ export class Spreader {
 
   /** Retires the slots of format 1. There is no way back. */
   async begin(): Promise<void> {
-    await Promise.all(BASE_SLOTS.map((slot) => this.carrier.mark(slot, 'moving')));
-    this.manager.keys.advance('spreading');
+    const { keys, main } = this.manager;
+    const [slot, absent] = [BASE_SLOTS[0]!, keys.absentKeyIn(BASE_SLOTS[0]!)];
+    // The ACL rule of 0.1.0 lacks these. Such a user could begin, but not go on.
+    await main.ask(slot, (client) => client.scan(0, 'COUNT', 1));
+    await main.ask(slot, (client) => client.pttl(absent), [absent]);
+    await Promise.all(BASE_SLOTS.map((each) => this.carrier.mark(each, 'moving')));
+    keys.advance('spreading');
   }
 
   /** Empties the retired slots that it can, and gives how many are left. */
@@ -121,7 +126,7 @@ export class Spreader {
 
   /** Looks for release 0.1.0 at boot and before spreading, and spreads if that is due and safe. */
   private async survey(booting: boolean): Promise<void> {
-    const { keys, main, topology } = this.manager;
+    const { keys, topology } = this.manager;
     if (!booting && (this.pinned || !this.isDue)) return this.tellIfPinned();
     const slots = this.reachable();
     const marks = await this.read(slots);
@@ -132,8 +137,6 @@ export class Spreader {
     }
     if (this.pinned || !this.isDue || slots.length < BASE_SLOTS.length) return this.tellIfPinned();
     if (!Spreader.beginsByItself) return;
-    // A user who may not scan could begin, but never finish.
-    await main.ask(slots[0]!, (client) => client.scan(0, 'COUNT', 1));
     await this.begin();
     this.logger.log(
       `Spreading the keys over the Cluster's ${topology.primaries().size} primaries.`,
