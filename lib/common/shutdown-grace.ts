@@ -23,7 +23,9 @@ export class ShutdownGrace {
   begin(endWaits: () => void): number {
     const now = performance.now();
     this.endsAt = Math.min(this.endsAt, now + this.ms);
-    setTimeout(endWaits, Math.min(Math.ceil(this.endsAt - now) + 1, MAX_TIMER_MS)).unref();
+    // A hook may run after the grace has ended, and Node 24 warns of a negative delay.
+    const left = Math.max(Math.ceil(this.endsAt - now), 0);
+    setTimeout(endWaits, Math.min(left + 1, MAX_TIMER_MS)).unref();
     return this.endsAt;
   }
 
