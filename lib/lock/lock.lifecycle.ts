@@ -19,7 +19,7 @@ export class LockLifecycle {
     const { runtime } = this.locker;
     runtime.graceEndsAt = this.grace.begin(() => {
       for (const one of runtime.acquisitions.items())
-        if (one.waiting) one.cancel(new ShutdownError());
+        if (one.request.waited) one.cancel(new ShutdownError());
     });
     for (const candidate of runtime.candidates) void candidate.stop();
   }

@@ -7,6 +7,8 @@ import type { TimerQueue } from '../common/timer-queue.js';
 import type { Lease } from './lease/lease.js';
 import type { LockStore, StoreListener } from './store/lock.store.js';
 import type { Acquisition } from './waiting/acquisition.js';
+import { DirectGrants } from './waiting/direct-grants.js';
+import type { DirectGrant } from './waiting/direct-grants.js';
 import { Orphans } from './waiting/orphans.js';
 import { WaiterRegistry } from './waiting/waiter-registry.js';
 
@@ -15,6 +17,7 @@ export class LockRuntime implements StoreListener {
   readonly processId = randomBytes(9).toString('base64url');
   tokensMade = 0;
   readonly waiters: WaiterRegistry;
+  readonly directGrants: DirectGrants;
   readonly orphans: Orphans;
   readonly leases = new LinkedList<Lease>();
   readonly acquisitions = new LinkedList<Acquisition>();
@@ -32,6 +35,7 @@ export class LockRuntime implements StoreListener {
     readonly timers: TimerQueue,
   ) {
     this.waiters = new WaiterRegistry(store);
+    this.directGrants = new DirectGrants(store);
     this.orphans = new Orphans(store, timers);
     store.attach(this.processId, this);
   }
@@ -48,8 +52,8 @@ export class LockRuntime implements StoreListener {
     return this.leases.first !== undefined;
   }
 
-  woken(token: string): void {
-    this.waiters.wake(token);
+  woken(token: string, grant?: DirectGrant): void {
+    this.waiters.wake(token, grant);
   }
 
   revoked(tokens: ReadonlySet<string>): void {
@@ -60,6 +64,7 @@ export class LockRuntime implements StoreListener {
   }
 
   recheck(count?: number): void {
+    this.directGrants.doubt();
     for (const lease of this.leases.items(count)) lease.verify();
     this.waiters.heartbeatAll();
   }

@@ -93,7 +93,7 @@ export class LockTester {
   private endWaits(): void {
     for (const waiter of this.runtime.acquisitions.items()) {
       const { key, options } = waiter.request;
-      if (!waiter.waiting || options.wait === Infinity || !this.store.isBusy(key)) continue;
+      if (!waiter.request.waited || options.wait === Infinity || !this.store.isBusy(key)) continue;
       waiter.cancel(new LockTimeoutError(reportedKey(key), options.wait));
     }
   }

@@ -154,6 +154,20 @@ test('a process sends one contender for a key, and its callers go in order of ar
   await allFree(servers);
 });
 
+test('a slow server that asks for a vote again does not get it after the release', async () => {
+  const { servers, proxies, locks } = await setUp();
+  const alone = (await appOn(servers[0].url)).locks;
+  await alone.acquire('k0');
+  await locks.withLock('warm', () => {});
+  proxies[0].delayReplies(100);
+  await Promise.all(Array.from({ length: 40 }, (_, i) => locks.withLock(`k${i}`, () => {})));
+  // Without two others, an inspection has to wait for the slow one, behind all that it was sent.
+  for (const proxy of proxies.slice(-2)) proxy.refuse();
+  await locks.inspect('warm');
+  await locks.inspect('warm');
+  expect(await alone.inspect('k0')).toMatchObject({ holders: 1, waiting: 0 });
+});
+
 test('a wake-up that overtakes the answer to an earlier one is not lost', async () => {
   const { servers, proxies, locks } = await setUp();
   await locks.inspect('k');

@@ -49,8 +49,9 @@ export class Lease implements TimerTask {
     readonly fence: number,
     sentAt: number,
     private readonly grantedAt: number,
+    ms = request.options.lease,
   ) {
-    this.validUntil = sentAt + safePart(request.options.lease);
+    this.validUntil = sentAt + safePart(ms);
     this.keepUntil = grantedAt + request.options.holdAtLeast;
     this.node = runtime.leases.add(this);
     this.renewAt = request.options.renew ? renewalAfter(sentAt, request.options.lease) : Infinity;
@@ -136,6 +137,7 @@ export class Lease implements TimerTask {
     const now = performance.now();
     this.isHeld(now);
     this.abandon();
+    if (this.request.waited) runtime.directGrants.held(key, now - this.grantedAt);
     if (runtime.closed) return Promise.resolve(!this.lost);
     return new Promise((resolve) => {
       const done = (released: unknown) => {

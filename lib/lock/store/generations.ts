@@ -2,9 +2,8 @@ import type { ConnectionGroup } from '../../redis/connection/connection-group.js
 import type { Connection } from '../../redis/connection/connection.js';
 import { childrenOf } from '../../redis/key-space.js';
 import { now } from '../../redis/timers.js';
+import type { Generation } from './lock.operation.js';
 
-/** As in `lua/parts/generation.lua`. */
-const PAUSE_MS = 2000;
 /** Less than this between two checks is drift, which a lease's margin covers. */
 const MIN_STEP_MS = 100;
 /** With this many, each of 128 slots has its turn within half a pause. */
@@ -46,7 +45,7 @@ export class Generations {
   constructor(
     private readonly group: ConnectionGroup,
     /** Runs a batch in the slot, which starts a generation if one is due, and gives the current one. */
-    private readonly read: (slot: number) => Promise<unknown>,
+    private readonly read: (slot: number) => Promise<Generation>,
     private readonly changed: () => void,
   ) {
     // To a lock, the split of its slot is a move, perhaps to another server.
@@ -101,8 +100,9 @@ export class Generations {
     };
     const server = await this.group.use(slot, look, { repeatable: true, keys: [key] });
     if (!server) return;
-    const generation = String(await this.read(slot));
-    const movedUntil = server.moved ? now() + PAUSE_MS : 0;
+    const [current, pauseMs] = await this.read(slot);
+    const generation = String(current);
+    const movedUntil = server.moved ? now() + pauseMs : 0;
     this.seen.set(slot, { ...server, generation, movedUntil });
     if (last && last.generation !== generation) this.changed();
   }

@@ -3,19 +3,19 @@ import { RedisRefusedError, RedisUnavailableError } from '../../common/errors.js
 import type { Operation } from '../../redis/batch/batch-script.js';
 import { UNAVAILABLE_STATES } from '../../redis/connection/replies.js';
 
-/** Indexes into ACTIONS in `lua/parts/actions.lua`. */
+/** The names in ACTIONS in `lua/parts/actions.lua`, and one that `lua/lock.lua` answers itself. */
 export const LockAction = {
-  readGeneration: 0,
-  acquire: 1,
-  renew: 2,
-  release: 3,
-  downgrade: 4,
-  adopt: 5,
-  forceRelease: 6,
-  inspect: 7,
-  repair: 8,
-  contend: 9,
-  stepBack: 10,
+  acquire: 'acquire',
+  renew: 'renew',
+  release: 'release',
+  downgrade: 'downgrade',
+  adopt: 'adopt',
+  forceRelease: 'force_release',
+  inspect: 'inspect',
+  repair: 'repair',
+  contend: 'contend',
+  stepBack: 'step_back',
+  readGeneration: 'read_generation',
 } as const;
 
 export type LockAction = (typeof LockAction)[keyof typeof LockAction];
@@ -33,14 +33,15 @@ const EVICTS = -4;
 
 /**
  * Not now. `ticket` is 0 if it is not in the queue, `nextMs` is when a lease or the pause after lost
- * data ends, and `rejoined` is 1 if it was not in the queue before. A quorum's server adds the
- * holder's token.
+ * data ends, and `rejoined` is 1 if it was not in the queue before. `mark` is 0, or that of a
+ * `Heartbeat`. A quorum's server adds the holder's token.
  */
 export type Deferred = [
   ticket: number,
   nextMs: number,
   rejoined: number,
   paused: number,
+  mark?: number,
   holder?: string,
 ];
 
@@ -55,7 +56,10 @@ export type Inspection = [
   owners: [token: string, fence: number, sinceMs: number][],
 ];
 
-export type LockResult = number | Deferred | Inspection;
+/** That of a slot's data, and what is left of the pause with which it began. */
+export type Generation = [generation: number, pauseMs: number];
+
+export type LockResult = number | Deferred | Inspection | Generation;
 
 /** The operation did not run before `sentAt`, from which a lease therefore counts. */
 type Done = (result: LockResult, sentAt: number) => void;
@@ -72,6 +76,8 @@ export interface Sender {
 
 export class LockOperation implements Operation {
   sender: Sender | undefined = undefined;
+  /** What is to follow it may have been sent, so it must not be sent again. Nobody hears of it then. */
+  withdrawn = false;
 
   constructor(
     readonly action: LockAction,
@@ -115,7 +121,7 @@ export class LockOperation implements Operation {
       this.fail(new RedisUnavailableError('not-run', UNAVAILABLE_STATES.get('OOM')!));
     } else if (typeof result === 'object' && result[0] === UNDECLARED) {
       this.extra = result[1] || this.extra;
-      this.sender!.resend(this);
+      if (!this.withdrawn) this.sender!.resend(this);
     } else {
       const { sender, action } = this;
       const fence = action === LockAction.renew ? this.extra : result;

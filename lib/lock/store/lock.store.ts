@@ -1,3 +1,5 @@
+import type { Replicas } from '../../common/checks.js';
+import type { DirectGrant } from '../waiting/direct-grants.js';
 import type { LockDirectory } from './directory.js';
 import type { LockOperation } from './lock.operation.js';
 import type { WakeUps } from './wake-ups.js';
@@ -7,7 +9,7 @@ export interface StoreListener {
   /** Whether the app holds any lock. */
   holding(): boolean;
   /** The lock is reserved for the waiter with this token. */
-  woken(token: string): void;
+  woken(token: string, grant?: DirectGrant): void;
   /** The locks of these holders have been taken away. */
   revoked(tokens: ReadonlySet<string>): void;
   /** Data or messages may have been lost: waiters and the oldest `count` holders are to ask again. */
@@ -22,8 +24,8 @@ export class StoreListeners implements StoreListener {
     return this.all.some((listener) => listener.holding());
   }
 
-  woken(token: string): void {
-    for (const listener of this.all) listener.woken(token);
+  woken(token: string, grant?: DirectGrant): void {
+    for (const listener of this.all) listener.woken(token, grant);
   }
 
   revoked(tokens: ReadonlySet<string>): void {
@@ -45,4 +47,6 @@ export abstract class LockStore {
   abstract send(operation: LockOperation): void;
   abstract attach(processId: string, listener: StoreListener): void;
   open?(): Promise<void>;
+  /** Whether a grant of this key now needs the word of one server, and of no replica. */
+  grantsAlone?(key: string, replicas: Replicas): boolean;
 }

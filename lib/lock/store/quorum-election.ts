@@ -86,7 +86,7 @@ export class QuorumElection {
   }
 
   private hasWinner(tally: Tally): boolean {
-    const holders = refusalsOf(tally).map(([, , , , holder]) => holder);
+    const holders = refusalsOf(tally).map(([, , , , , holder]) => holder);
     const votesFor = (holder?: string) => holders.filter((other) => other === holder).length;
     return holders.some((holder) => holder && votesFor(holder) >= majorityOf(this.servers));
   }

@@ -1,7 +1,7 @@
 import { ConfigurationError, RedisUnavailableError } from '../../common/errors.js';
 import { clearTimeout, setImmediate, setTimeout } from '../../redis/timers.js';
-import { LockOperation } from './lock.operation.js';
-import type { LockAction, LockResult } from './lock.operation.js';
+import { LockAction, LockOperation } from './lock.operation.js';
+import type { LockResult } from './lock.operation.js';
 import type { ServerStore } from './server.store.js';
 
 /** Once a majority has answered without agreeing, the rest get this long to tip the balance. */
@@ -47,6 +47,7 @@ export function poll(
   const majority = majorityOf(servers);
   const answers: LockResult[] = [];
   const errors: Error[] = [];
+  const sent: LockOperation[] = [];
   let yes = 0;
   let sentAt = Infinity;
   let timer: NodeJS.Timeout | undefined;
@@ -56,6 +57,8 @@ export function poll(
     const close = (verdict: Tally['verdict'] | Error) => {
       closed = true;
       clearTimeout(timer);
+      // A release or a step back may follow at once, and a late vote would undo it.
+      if (action === LockAction.contend) for (const operation of sent) operation.withdrawn = true;
       if (verdict instanceof Error) reject(verdict);
       else resolve({ verdict, answers, sentAt });
     };
@@ -85,7 +88,9 @@ export function poll(
         errors.push(error);
         count();
       };
-      server.send(new LockOperation(action, key, token, ms, extra, replicas, done, failed));
+      const operation = new LockOperation(action, key, token, ms, extra, replicas, done, failed);
+      sent.push(operation);
+      server.send(operation);
     }
   });
 }

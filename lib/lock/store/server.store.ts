@@ -1,4 +1,5 @@
 import { Logger } from '@nestjs/common';
+import type { Replicas } from '../../common/checks.js';
 import { lua } from '../../redis/batch/batch-script.js';
 import type { Argument, BatchScript, Operation } from '../../redis/batch/batch-script.js';
 import type { ConnectionManager } from '../../redis/connection-manager.js';
@@ -13,9 +14,10 @@ import { ServerDirectory } from './directory.js';
 import { Generations, isSameServer } from './generations.js';
 import { InstanceName } from './instance-name.js';
 import { LockAction, LockOperation, NEW_TICKET } from './lock.operation.js';
-import type { Sender } from './lock.operation.js';
+import type { Generation, Sender } from './lock.operation.js';
 import { StoreListeners } from './lock.store.js';
 import type { LockStore, StoreListener } from './lock.store.js';
+import { encodeRuns } from './runs.js';
 import { WakeUps } from './wake-ups.js';
 
 /** How often a process that uses locks makes sure that its server still has its data. */
@@ -93,6 +95,12 @@ export class ServerStore implements LockStore, BatchScript<LockOperation>, Sende
     this.send(operation);
   }
 
+  grantsAlone(key: string, replicas: Replicas): boolean {
+    const { keys, topology } = this.manager;
+    const connection = this.group.connections.get(topology.addressOf(keys.slotFor(key))!);
+    return !!connection?.ready && !connection.replication.mustWait(replicas);
+  }
+
   evictionError(): Error {
     const connection = [...this.group.connections.values()].find(evictsAnyKey);
     return evictionRefusal('Locks', connection?.server.evictionPolicy);
@@ -114,10 +122,7 @@ export class ServerStore implements LockStore, BatchScript<LockOperation>, Sende
     const space = this.manager.keys;
     const start = space.keyIn(slot, 'lock:');
     const indexes = new Map<string, number>();
-    const runs: (string | number)[] = [];
-    const tokens: string[] = [];
-    let like: LockOperation | undefined;
-    let lastIndex = 0;
+    const shared = new Map<string, number>();
     const withSets = new Set<string>();
     const small = operations.length <= SMALL_BATCH;
     keys.push(
@@ -126,21 +131,13 @@ export class ServerStore implements LockStore, BatchScript<LockOperation>, Sende
       space.keyIn(slot, 'clock'),
     );
     for (const operation of operations) {
-      const { action, key, ms, extra } = operation;
-      let index = indexes.get(key);
-      if (small || index !== undefined || this.needsSets(operation)) withSets.add(key);
-      if (index === undefined) indexes.set(key, (index = keys.push(start + key)));
-      const at = runs.length - 2;
-      const goesOn = like?.action === action && like.ms === ms && like.extra === extra;
-      if (goesOn && (runs[at + 1] === 1 || runs[at] === index - lastIndex)) {
-        runs[at] = index - lastIndex;
-        (runs[at + 1] as number)++;
-      } else runs.push(action, ms, extra, index, 0, 1);
-      tokens.push(operation.token);
-      like = operation;
-      lastIndex = index;
+      const { key } = operation;
+      const index = indexes.get(key);
+      if (index) shared.set(key, index);
+      else indexes.set(key, keys.push(start + key));
+      if (small || index || this.needsSets(operation)) withSets.add(key);
     }
-    args.push(keys.length, this.channel, JSON.stringify([runs, tokens]));
+    args.push(keys.length, this.channel, encodeRuns(operations, shared));
     keys.push(this.sweeper.indexIn(slot));
     for (const key of withSets) {
       keys.push(`${start}${key}#holders`, `${start}${key}#fences`, `${start}${key}#queue`);
@@ -181,11 +178,12 @@ export class ServerStore implements LockStore, BatchScript<LockOperation>, Sende
    * Where that guess is wrong, the script asks for the operation again.
    */
   private needsSets({ action, key, token, extra }: LockOperation): boolean {
-    const queued = action === LockAction.acquire && (extra as number) > NEW_TICKET;
+    const asks = action === LockAction.acquire || action === LockAction.contend;
+    const queued = asks && (extra as number) > NEW_TICKET;
     if (queued || action === LockAction.stepBack) this.contended.add(key);
     // A renewal may put a shared lock's holder back beside others, and cannot ask to be sent again.
-    if (action > LockAction.release || (action === LockAction.renew && token[0] !== 'w'))
-      return true;
+    const renewsWriter = action === LockAction.renew && token[0] === 'w';
+    if (!asks && !renewsWriter && action !== LockAction.release) return true;
     return this.contended.size > 0 && this.contended.has(key);
   }
 
@@ -211,7 +209,7 @@ export class ServerStore implements LockStore, BatchScript<LockOperation>, Sende
     }
   }
 
-  private readGeneration(slot: number): Promise<unknown> {
+  private readGeneration(slot: number): Promise<Generation> {
     return new Promise((resolve, reject) => {
       const read = new LockOperation(
         LockAction.readGeneration,
@@ -220,7 +218,7 @@ export class ServerStore implements LockStore, BatchScript<LockOperation>, Sende
         0,
         this.fence,
         0,
-        resolve,
+        (result) => resolve(result as Generation),
         reject,
       );
       this.group.submitAlways(this, slot, read);

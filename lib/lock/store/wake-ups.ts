@@ -23,10 +23,14 @@ export class WakeUps {
   ) {
     const heard = (_channel: string, message: string) => {
       this.misses = 0;
-      const tokens = message.split(' ');
-      const revoked = tokens.filter((token) => token[0] === '!').map((token) => token.slice(1));
+      const words = message.split(' ');
+      const revoked = words.filter((word) => word[0] === '!').map((word) => word.slice(1));
       if (revoked.length > 0) listener.revoked(new Set(revoked));
-      for (const token of tokens) if (token[0] !== '!') listener.woken(token);
+      for (const word of words) {
+        if (word[0] === '!') continue;
+        const [token, fence, ms] = word.split(':');
+        listener.woken(token!, ms ? { fence: Number(fence), ms: Number(ms) } : undefined);
+      }
     };
     this.group = manager.openGroup({ autoResubscribe: false });
     this.group.onReady(({ client }) => {

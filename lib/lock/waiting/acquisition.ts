@@ -18,6 +18,7 @@ import {
   OTHER_KIND,
 } from '../store/lock.operation.js';
 import type { Deferred, LockResult } from '../store/lock.operation.js';
+import type { DirectGrant, Heartbeat } from './direct-grants.js';
 
 /** How often a grant that arrives with most of its lease spent is asked for afresh. */
 const MAX_REFRESHES = 2;
@@ -36,6 +37,8 @@ export class LockRequest {
   deadline: number;
   /** A call around this one that holds the lock and does not share it. */
   holderAround: LockHandle | undefined = undefined;
+  /** It has found the lock busy. Until it ends, it counts against `maxWaiters`. */
+  waited = false;
 
   constructor(
     readonly key: string,
@@ -85,8 +88,6 @@ export class Acquisition implements TimerTask {
   private wakeUps = 0;
   /** A message said that the lock was taken from it, perhaps after a grant that is still on its way. */
   revoked = false;
-  /** It has found the lock busy, and counts against `maxWaiters`. */
-  waiting = false;
   private stopWatching: (() => void) | undefined;
   private warning: TimerTask | undefined;
   private stopListening: (() => void) | undefined;
@@ -127,6 +128,18 @@ export class Acquisition implements TimerTask {
     );
   }
 
+  /** A message says that the lock is reserved for it. */
+  wake(grant: DirectGrant | undefined, last: Heartbeat | undefined): void {
+    const { runtime, request, token } = this;
+    const ready = grant && last && this.state === 'idle' && !this.revoked;
+    if (!ready || !runtime.directGrants.allow(request, grant, last)) return this.ask(true);
+    this.end();
+    const now = performance.now();
+    const lease = new Lease(runtime, request, token, grant.fence, last.sentAt, now, grant.ms);
+    lease.verify();
+    this.resolve(lease);
+  }
+
   /** The deadline has come, or for one that is in no queue the end of the pause. */
   fire(): void {
     if (this.state === 'asking') return;
@@ -143,7 +156,7 @@ export class Acquisition implements TimerTask {
   private answered(result: LockResult, sentAt: number, heeded: number): void {
     if (this.state === 'ended') return result === BUSY ? undefined : this.discard();
     this.state = 'idle';
-    if (typeof result !== 'number') return this.deferred(result as Deferred, heeded);
+    if (typeof result !== 'number') return this.deferred(result as Deferred, sentAt, heeded);
     if (result > 0) return this.granted(result, sentAt);
     const { request } = this;
     if (result === OTHER_KIND) {
@@ -172,7 +185,8 @@ export class Acquisition implements TimerTask {
     this.reject(lease.lost);
   }
 
-  private deferred([ticket, nextMs, rejoined, paused]: Deferred, heeded: number): void {
+  private deferred(answer: Deferred, sentAt: number, heeded: number): void {
+    const [ticket, nextMs, rejoined, paused, mark] = answer;
     const { request } = this;
     const { waiters, timers } = this.runtime;
     // The lock may well be free, so even a call that does not wait sits the pause out.
@@ -189,20 +203,20 @@ export class Acquisition implements TimerTask {
     if (this.wakeUps > 0 && !(late && heeded > 0)) return this.ask();
     if (late) return this.leaveQueue();
     timers.set(this, this.request.deadline + 1);
-    waiters.add(this, nextMs);
+    waiters.add(this, nextMs, mark ? { sentAt, mark } : undefined);
     if (rejoined && !first) waiters.askOthers(this);
   }
 
   /** False if it may not wait, and has ended. */
   private beginWaiting(): boolean {
     const { runtime, request } = this;
-    if (this.waiting) return true;
+    if (request.waited) return true;
     const hangUp = request.options.client?.hangUp();
     if (hangUp?.aborted) this.cancel(hangUp.reason);
     else if (performance.now() >= runtime.graceEndsAt) this.cancel(new ShutdownError());
     else if (runtime.waiting >= request.options.maxWaiters) this.refuse();
     else {
-      this.waiting = true;
+      request.waited = true;
       runtime.waiting++;
       this.stopWatching = hangUp && onAbort(hangUp, () => this.cancel(hangUp.reason));
       if (request.holderAround) this.planWarning(request.holderAround);
@@ -252,7 +266,8 @@ export class Acquisition implements TimerTask {
   private newToken(): string {
     const { permits, weight } = this.request.options;
     const share = permits === WRITE ? 'w' : `s${permits},${weight},`;
-    return `${share}${++this.runtime.tokensMade}.${this.runtime.processId}`;
+    const direct = this.runtime.directGrants.suit(this.request) ? 'd' : '';
+    return `${share}${++this.runtime.tokensMade}${direct}.${this.runtime.processId}`;
   }
 
   private end(): boolean {
@@ -262,7 +277,7 @@ export class Acquisition implements TimerTask {
     this.stopWatching?.();
     this.node.remove();
     this.runtime.timers.clear(this);
-    if (this.waiting) this.runtime.waiting--;
+    if (this.request.waited) this.runtime.waiting--;
     if (this.warning) this.runtime.timers.clear(this.warning);
     if (this.ticket) this.runtime.waiters.leave(this);
     return true;

@@ -2,6 +2,7 @@ import { nextOnGrid, TimerQueue } from '../../common/timer-queue.js';
 import type { TimerTask } from '../../common/timer-queue.js';
 import type { LockStore } from '../store/lock.store.js';
 import type { Acquisition } from './acquisition.js';
+import type { DirectGrant, Heartbeat } from './direct-grants.js';
 
 /** Redis skips the waiters of a process that has been silent for four times as long. */
 const HEARTBEAT_MS = 500;
@@ -14,6 +15,7 @@ class KeyWaiters implements TimerTask {
   timerSlot: TimerTask['timerSlot'];
   waiters = new Set<Acquisition>();
   allAskedAt = -Infinity;
+  lastHeartbeat: Heartbeat | undefined;
   private lastTicket = 0;
   private inQueueOrder = true;
 
@@ -57,10 +59,11 @@ export class WaiterRegistry {
   constructor(private readonly store: LockStore) {}
 
   /** Records a queued waiter. No message comes when a lease runs out, so it looks again then. */
-  add(waiter: Acquisition, nextExpiryMs: number): void {
+  add(waiter: Acquisition, nextExpiryMs: number, heartbeat?: Heartbeat): void {
     let group = this.byKey.get(waiter.request.key);
     if (!group) this.byKey.set(waiter.request.key, (group = new KeyWaiters(this.timers)));
     group.add(waiter);
+    group.lastHeartbeat = heartbeat;
     this.byToken.set(waiter.token, waiter);
     const now = performance.now();
     const pollMs = Math.max(POLL_MS, this.byKey.size / POLLS_PER_MS);
@@ -83,9 +86,9 @@ export class WaiterRegistry {
     this.byKey.delete(waiter.request.key);
   }
 
-  wake(token: string): void {
+  wake(token: string, grant?: DirectGrant): void {
     const waiter = this.byToken.get(token);
-    if (waiter) return waiter.ask(true);
+    if (waiter) return waiter.wake(grant, this.byKey.get(waiter.request.key)!.lastHeartbeat);
     const now = performance.now();
     this.early.set(token, now);
     for (const [old, at] of this.early) {

@@ -2,6 +2,10 @@
 -- have none. A sorted set lists each with the time, in Redis's milliseconds, after which the sweeper
 -- may delete it. Until the sweeper comes, readers must tell by themselves that a key's time is up.
 
+-- Redis keeps a small sorted set as a list, which it scans for each entry. One member of this length
+-- makes it a skip list for good.
+local PADDING = '#################################################################'
+
 local function change_index(command, index, list)
   local result = list[1] and redis.pcall(command, index, unpack(list))
   if type(result) == 'table' then
@@ -15,9 +19,7 @@ end
 
 -- `entries` is a time, its key, the next time, and so on.
 local function expire_at(index, entries)
-  -- Redis keeps a small sorted set as a list, which it scans for each entry. One long member makes
-  -- it a skip list for good.
-  local padding = entries[17] and string.rep('#', 65)
+  local padding = entries[17] and PADDING
   if padding then
     change_index('ZADD', index, { '0', padding })
   end

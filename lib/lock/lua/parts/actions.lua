@@ -1,17 +1,9 @@
 -- What can be done to a lock: each action takes (lock, token, ms, extra) and gives one reply.
--- Their order and their replies are mirrored in lock.operation.ts.
+-- Their names and their replies are mirrored in lock.operation.ts.
 --@include queue.lua
 
 local BUSY, OTHER_KIND, UNDECLARED = 0, -1, -3
 local DO_NOT_QUEUE, NEW_TICKET = 0, 1
-
-local function give_fence(lock, token)
-  lock.fence = next_number()
-  if lock.token ~= token then
-    note_fence(lock, token, lock.fence)
-  end
-  return lock.fence
-end
 
 -- Starts a holder's lease, and gives its fence.
 local function grant(lock, token, ms)
@@ -61,7 +53,8 @@ local function acquire(lock, token, ms, ticket)
   if reserved[token] then
     return grant(lock, token, ms)
   end
-  return pause_left and paused(place, added) or { place, next_expiry(lock), added, 0 }
+  return pause_left and paused(place, added)
+    or { place, next_expiry(lock), added, 0, math.max(mark, micros) }
 end
 
 -- A holder whose grant was lost comes back. Those that it cannot share with had let go before that
@@ -168,5 +161,15 @@ end
 
 --@include quorum.lua
 
-local ACTIONS =
-  { acquire, renew, release, downgrade, adopt, force_release, inspect, repair, contend, step_back }
+local ACTIONS = {
+  acquire = acquire,
+  renew = renew,
+  release = release,
+  downgrade = downgrade,
+  adopt = adopt,
+  force_release = force_release,
+  inspect = inspect,
+  repair = repair,
+  contend = contend,
+  step_back = step_back,
+}

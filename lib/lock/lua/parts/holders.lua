@@ -2,6 +2,9 @@
 -- 0.1 leaves one of a crowd in the state.
 --@include table.lua
 
+-- From this weight on, a lock's sorted sets are skip lists: see PADDING.
+local LARGE_CROWD = 8
+
 -- By process, what it is to be told: the tokens for which a lock is reserved, and "!" before each
 -- one whose lock has been taken away.
 local messages = {}
@@ -54,6 +57,11 @@ local function add_holder(lock, token, permits, weight, expires)
     note_fence(lock, first, lock.fence)
   end
   set_expiry(lock, token, expires)
+  if lock.crowded and lock.used < LARGE_CROWD and lock.used + weight >= LARGE_CROWD then
+    call('ZADD', lock.key .. '#holders', '0', PADDING)
+    call('ZREM', lock.key .. '#holders', PADDING)
+    lock.grown = true
+  end
   lock.permits, lock.used = permits, lock.used + weight
 end
 

@@ -1,6 +1,7 @@
 -- Waiters, in the order of their tickets. Making room does not grant the lock: it reserves it for
 -- the head of the queue, as a holder whose lease ends when its process stops counting as alive.
--- The waiter's next acquire then starts the real lease and gets the fence.
+-- The waiter's next acquire then starts the real lease and gets the fence. A waiter whose token asks
+-- for it is sent a fence with the news, so that it can start at once and renew the reservation.
 --@include holders.lua
 
 local ALIVE_MS = 2000
@@ -38,7 +39,9 @@ local function advance(lock)
       if alive_until > now and not expiry_of(lock, token) then
         add_holder(lock, token, permits, weight, alive_until)
         reserved[token] = true
-        if token ~= unannounced then
+        if string.sub(token, -PROCESS_ID_LENGTH - 2, -PROCESS_ID_LENGTH - 1) == 'd.' then
+          tell(token, string.format('%s:%d:%d', token, give_fence(lock, token), ALIVE_MS))
+        elseif token ~= unannounced then
           tell(token, token)
         end
       end
@@ -53,7 +56,7 @@ end
 -- Puts a waiter in the queue, or proves its process alive. Gives 1 if it was not in the queue.
 local function enqueue(lock, token, ticket)
   local queue = lock.key .. '#queue'
-  local added = call('ZADD', queue, string.format('%.0f', ticket), token)
+  local added = call('ZADD', queue, string.format('%d', ticket), token)
   lock.alive, lock.had_queue = lock.alive or {}, true
   lock.alive[process_of(token)] = now + ALIVE_MS
   lock.changed = true

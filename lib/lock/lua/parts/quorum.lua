@@ -10,8 +10,8 @@ local function contend(lock, token, ms, ticket)
   if result == BUSY then
     result = { 0, next_expiry(lock), 0, 0 }
   end
-  if type(result) == 'table' then
-    result[5] = lock.fence > 0 and lock.token or ''
+  if type(result) == 'table' and result[1] ~= UNDECLARED then
+    result[5], result[6] = 0, lock.fence > 0 and lock.token or ''
   end
   return result
 end

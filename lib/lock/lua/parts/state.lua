@@ -9,7 +9,8 @@
 -- alive           only while the sorted set <key>#queue has waiters: a MessagePack map that tells
 --                 until when each of their processes counts as alive
 --
--- A token is "w<n>.<process>" for a writer, or "s<permits>,<weight>,<n>.<process>".
+-- A token is "w<n>.<process>" for a writer, or "s<permits>,<weight>,<n>.<process>". A "d" after
+-- <n> asks for a direct grant: see queue.lua.
 
 local FORMAT, WRITE, READ = 1, 0, -1
 local LAYOUT, PROCESS_ID_LENGTH = '<BBdddds', 12
@@ -20,19 +21,26 @@ local now, micros, mark
 -- The greatest fence that this server had given when the batch began, or else when its pause did.
 local stored_mark
 -- Why newcomers are refused, if they are.
-local FULL, EVICTS, refusal = -2, -4, false
+local FULL, EVICTS = -2, -4
+local refusal = false
 -- The milliseconds that are left of a pause after lost data, and whether the batch's process has
 -- just come from another server. See generation.lua.
 local pause_left, on_other_server = false, false
 -- The number and the size of the clock's latest step back, if it has made one. See clock.lua.
 local step_number, step_ms
 
+-- The start of the last shared lock's token, and its numbers. Those of a batch are mostly alike.
+local share, share_permits, share_weight
+
 local function share_of(token)
   if byte(token) == 119 then
     return WRITE, 1
   end
-  local permits, weight = string.match(token, '^s(%-?%d+),(%d+),')
-  return tonumber(permits), tonumber(weight)
+  if not share or string.find(token, share, 1, true) ~= 1 then
+    local start, permits, weight = string.match(token, '^(s(%-?%d+),(%d+),)')
+    share, share_permits, share_weight = start, tonumber(permits), tonumber(weight)
+  end
+  return share_permits, share_weight
 end
 
 local texts = {}
@@ -41,7 +49,7 @@ local texts = {}
 local function text_of(number)
   local text = texts[number]
   if not text then
-    text = string.format('%.0f', number)
+    text = string.format('%d', number)
     texts[number] = text
   end
   return text

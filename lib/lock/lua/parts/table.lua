@@ -55,39 +55,39 @@ local function crowd_expiry(lock, rank)
 end
 
 -- Lists one of a lock's sorted sets with the keys that stay until `ends`, or with those that go.
-local function save_set(key, ends, writes)
+local function save_set(key, ends)
   if not ends then
-    return writes.drop(key)
+    return drop(key)
   end
   -- Release 0.1 gives the set an expiry, which must not end it early. Its ACL rule lacks PERSIST.
   if type(redis.pcall('PERSIST', key)) == 'table' then
     call('PEXPIRE', key, text_of(ends - now))
   end
-  writes.keep(key, ends)
+  write(key, nil, ends)
 end
 
 -- A lock lasts as long as its last holder or waiter.
-local function save(lock, writes)
+local function save(lock)
   local crowd_ends = lock.crowded and crowd_expiry(lock, '-1')
   local queue_ends
   for _, until_ms in pairs(lock.alive or {}) do
     queue_ends = math.max(queue_ends or 0, until_ms)
   end
   if lock.had_crowd then
-    save_set(lock.key .. '#holders', crowd_ends, writes)
-    save_fences(lock, crowd_ends, writes)
+    save_set(lock.key .. '#holders', crowd_ends)
+    save_fences(lock, crowd_ends)
   end
   if lock.had_queue then
-    save_set(lock.key .. '#queue', queue_ends, writes)
+    save_set(lock.key .. '#queue', queue_ends)
   end
   local ends = math.max(lock.token and lock.expires or 0, crowd_ends or 0, queue_ends or 0)
   if pause_left and lock.used > 0 then
     ends = math.max(ends, now + pause_left)
   elseif ends <= now then
-    return writes.drop(lock.key)
+    return drop(lock.key)
   end
   local crowded, token = crowd_ends and 1 or 0, lock.token or ''
   local value =
     pack(LAYOUT, FORMAT, crowded, lock.fence, lock.permits, lock.used, lock.expires, token)
-  writes.keep(lock.key, ends, queue_ends and value .. cmsgpack.pack(lock.alive) or value)
+  write(lock.key, queue_ends and value .. cmsgpack.pack(lock.alive) or value, ends)
 end

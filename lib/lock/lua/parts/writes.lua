@@ -2,41 +2,42 @@
 --@include ../../../redis/lua/expiries.lua
 --@include state.lua
 
-local function start_writes()
-  local strings, string_count, expiries, expiry_count, unused = {}, 0, {}, 0, {}
-  local writes = {}
+-- Keys and their values; scores and their keys, for the index of expiries; and keys to delete.
+local strings, expiries, unused = {}, {}, {}
+local string_count, expiry_count, last_end, score = 0, 0, nil, nil
 
-  -- A key without `ends` stays for good, and one without `value` has been written already.
-  function writes.keep(key, ends, value)
-    if ends then
-      expiry_count = expiry_count + 2
-      expiries[expiry_count - 1] = step_number and text_of(ends) .. '.' .. step_number * 125
-        or text_of(ends)
-      expiries[expiry_count] = key
+-- A key without `ends` stays for good, and one without `value` has been written already.
+local function write(key, value, ends)
+  if value then
+    string_count = string_count + 2
+    strings[string_count - 1], strings[string_count] = key, value
+  end
+  if ends then
+    if ends ~= last_end then
+      last_end = ends
+      score = string.format(step_number and '%d.%d' or '%d', ends, (step_number or 0) * 125)
     end
-    if value then
-      string_count = string_count + 2
-      strings[string_count - 1], strings[string_count] = key, value
+    expiry_count = expiry_count + 2
+    expiries[expiry_count - 1], expiries[expiry_count] = score, key
+  end
+end
+
+local function drop(key)
+  unused[#unused + 1] = key
+end
+
+local function flush(index)
+  -- The ACL rule of release 0.1 lacks MSET.
+  if string_count <= 2 or redis.pcall('MSET', unpack(strings)).err then
+    for at = 1, string_count, 2 do
+      call('SET', strings[at], strings[at + 1])
     end
   end
-
-  function writes.drop(key)
-    unused[#unused + 1] = key
-  end
-
-  function writes.flush(index)
-    -- The ACL rule of release 0.1 lacks MSET.
-    if string_count <= 2 or redis.pcall('MSET', unpack(strings)).err then
-      for at = 1, string_count, 2 do
-        call('SET', strings[at], strings[at + 1])
-      end
-    end
+  if expiry_count > 0 then
     expire_at(index, expiries)
-    if unused[1] then
-      call('DEL', unpack(unused))
-      forget_expiries(index, unused)
-    end
   end
-
-  return writes
+  if unused[1] then
+    call('DEL', unpack(unused))
+    forget_expiries(index, unused)
+  end
 end
