@@ -69,7 +69,8 @@ export class Locker {
     const { handles } = group;
     let result: T;
     try {
-      for (const key of new Set(keys.toSorted())) {
+      for (const key of keys.toSorted()) {
+        if (handles.has(key)) continue;
         const request = new LockRequest(key, name, options, outer, undefined, startedAt);
         handles.set(key, await this.enter(request, true));
       }

@@ -57,8 +57,11 @@ export class LockHandleGroup implements LockScope {
 
   /** Ends them all in one batch, and gives the first loss, if there was one. */
   async end(): Promise<LockLostError | undefined> {
-    const losses = await this.each(async (one) => ((await one.end()) ? undefined : one.lease.lost));
-    return losses.find(Boolean);
+    let lost: LockLostError | undefined;
+    for (const handle of this.handles.values()) void handle.end();
+    for (const handle of this.handles.values())
+      if (!(await handle.end())) lost ??= handle.lease.lost;
+    return lost;
   }
 
   async extend(lease: unknown): Promise<void> {
@@ -79,6 +82,6 @@ export class LockHandleGroup implements LockScope {
   }
 
   private each<T>(act: (handle: LockHandle) => Promise<T>): Promise<T[]> {
-    return Promise.all(Array.from(this.handles.values(), act));
+    return Promise.all([...this.handles.values()].map(act));
   }
 }
