@@ -153,6 +153,9 @@ export function resolveLockOptions(
     reentrant:
       reentrant === undefined ? defaults.reentrant : checkBoolean(reentrant, where, 'reentrant'),
     maxWaiters: defaults.maxWaiters,
+    // Named, because a spread that adds members makes V8 a new hidden class for every call.
+    sameCall: undefined,
+    client: undefined,
   };
 }
 

@@ -14,7 +14,7 @@ export interface Call {
   /** For a layer around a method: the instance, and whether the method has returned an Observable. */
   readonly self?: object;
   readonly streams?: boolean;
-  /** Aborts when the caller unsubscribes. Calls that give only a promise have none. */
+  /** Aborts when the caller unsubscribes. Calls that give only a promise have none, nor do requests. */
   readonly unsubscribed?: AbortSignal;
   /** If the method returns an Observable, the loss of any of these ends it with an error. */
   readonly held: Held[];

@@ -1,4 +1,5 @@
 import type { ExecutionContext } from '@nestjs/common';
+import { Attachment } from '../common/attachment.js';
 import { identityOf } from './execution-context.js';
 import type { Call } from './layer.js';
 
@@ -6,7 +7,7 @@ import type { Call } from './layer.js';
 // call or request, and not by async context, where a nested method's replay would pass for its caller's.
 
 /** By a method's `Call`, or by a request's `identityOf`. */
-export const replayWatchers = new WeakMap<object, { replayed(): void }>();
+export const replayWatchers = new Attachment<{ replayed(): void }>();
 
 /** Tells that a call, and its request, do no work: they get an earlier result, or a refusal of their key. */
 export function tellReplay(call: Call, context?: ExecutionContext): void {

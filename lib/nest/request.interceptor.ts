@@ -2,6 +2,7 @@ import { Inject, Injectable, Optional } from '@nestjs/common';
 import type { CallHandler, ExecutionContext, NestInterceptor } from '@nestjs/common';
 import { isObservable, Observable, Subscription } from 'rxjs';
 import type { Subscriber } from 'rxjs';
+import { onAbort } from '../common/abort.js';
 import { DecoratedMethod, decorateMethod } from './decorated-method.js';
 import { hangUpOf, requestOf } from './execution-context.js';
 import { place } from './internals.js';
@@ -66,13 +67,15 @@ class RequestCall implements Call {
   /** The runs of the handler that are under way. An inner interceptor may time out and retry. */
   private readonly runs = new Set<Promise<unknown>>();
   private streaming = false;
-  private beginStream = () => {};
+  /** The subscription to the inner interceptors and the handler, and what fails it. */
+  private work!: Subscription;
+  private fail!: (error: unknown) => void;
+  private waiting: AbortController | undefined;
 
   constructor(
     readonly context: ExecutionContext,
     private readonly next: CallHandler,
     private readonly subscriber: Subscriber<unknown>,
-    readonly unsubscribed: AbortSignal,
   ) {
     this.args = [requestOf(context), context];
     this.method = DecoratedMethod.of(context.getHandler());
@@ -82,15 +85,11 @@ class RequestCall implements Call {
   async handle(): Promise<void> {
     const { subscriber } = this;
     const values: unknown[] = (this.values = []);
+    if (subscriber.closed) return;
     try {
       await new Promise<void>((complete, error) => {
-        const work = new Subscription(() => complete());
-        // A client that leaves ends a stream. It cannot end a promise, which the layers outlast.
-        this.beginStream = () => {
-          this.streaming = true;
-          endOnLoss(this, work, error);
-          subscriber.add(work);
-        };
+        const work = (this.work = new Subscription(() => complete()));
+        this.fail = error;
         const next = (value: unknown) =>
           this.streaming ? subscriber.next(value) : values.push(value);
         handling(this, () => work.add(this.next.handle().subscribe({ next, error, complete })));
@@ -109,8 +108,17 @@ class RequestCall implements Call {
     return context === this.context && !this.subscriber.closed;
   }
 
+  /** A wait of the layers around the request also ends when an outer interceptor unsubscribes. */
   hangUp(): AbortSignal | undefined {
-    return hangUpOf(this.context);
+    const hangUp = hangUpOf(this.context);
+    if (this.values) return hangUp;
+    if (!this.waiting) {
+      const waiting = (this.waiting = new AbortController());
+      if (hangUp?.aborted) waiting.abort(hangUp.reason);
+      else if (hangUp) onAbort(hangUp, () => waiting.abort(hangUp.reason));
+      this.subscriber.add(() => this.values ?? waiting.abort());
+    }
+    return this.waiting.signal;
   }
 
   track(runHandler: () => unknown): unknown {
@@ -123,6 +131,13 @@ class RequestCall implements Call {
     );
     this.runs.add(run);
     return result;
+  }
+
+  /** A client that leaves ends a stream. It cannot end a promise, which the layers outlast. */
+  private beginStream(): void {
+    this.streaming = true;
+    endOnLoss(this, this.work, this.fail);
+    this.subscriber.add(this.work);
   }
 }
 
@@ -159,19 +174,15 @@ export class RequestInterceptor implements NestInterceptor {
       return handling(request, () => next.handle());
     }
     return new Observable((subscriber) => {
-      let gone: AbortController | undefined = new AbortController();
-      const call = new RequestCall(context, next, subscriber, gone.signal);
-      new Promise((resolve) => resolve(chain(call)))
-        // An abort is slow, and pointless once the layers have ended.
-        .finally(() => (gone = undefined))
-        .then(
-          (result) => {
-            for (const value of call.values ?? [result]) subscriber.next(value);
-            subscriber.complete();
-          },
-          (error) => subscriber.error(error),
-        );
-      return () => gone?.abort();
+      const call = new RequestCall(context, next, subscriber);
+      // What throws here goes to the subscriber, as a rejection does.
+      chain(call).then(
+        (result) => {
+          for (const value of call.values ?? [result]) subscriber.next(value);
+          subscriber.complete();
+        },
+        (error) => subscriber.error(error),
+      );
     });
   }
 

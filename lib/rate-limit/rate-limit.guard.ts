@@ -1,6 +1,7 @@
 import { Inject, Injectable, Optional } from '@nestjs/common';
 import type { CanActivate, ExecutionContext, NestInterceptor } from '@nestjs/common';
 import { tap } from 'rxjs';
+import { Attachment } from '../common/attachment.js';
 import { identityOf } from '../nest/execution-context.js';
 import { noModuleError } from '../nest/layer.js';
 import { replayWatchers } from '../nest/replays.js';
@@ -15,7 +16,7 @@ const LIMITS = Symbol('LIMITS');
 /** All guards of a request get the same context. `null` says that no limit applies. */
 type Guarded = ExecutionContext & { [LIMITS]?: RequestLimits | null };
 
-const watched = new WeakMap<object, RequestLimits>();
+const watched = new Attachment<RequestLimits>();
 
 /**
  * Enforces the global limits and those of `@RateLimited` on a request. The module puts it ahead of

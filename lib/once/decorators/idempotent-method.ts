@@ -1,4 +1,5 @@
 import type { ExecutionContext } from '@nestjs/common';
+import { Attachment } from '../../common/attachment.js';
 import { IdempotencyError } from '../../common/idempotency.error.js';
 import { checkKeySize, encodeKey, partsOf } from '../../common/keys.js';
 import { acknowledgeRepeat } from '../../nest/brokers.js';
@@ -43,8 +44,8 @@ const after = (earlier: Promise<unknown> | undefined, next: Next) =>
 
 /** What one `@Idempotent` does, as three layers from the outside in. */
 export class IdempotentMethod {
-  private readonly visits = new WeakMap<object, Visit>();
-  private readonly runs = new WeakMap<Call, HandlerRun>();
+  private readonly visits = new Attachment<Visit>();
+  private readonly runs = new Attachment<HandlerRun>();
   private readonly hiddenFields: HiddenFields;
 
   constructor(
@@ -61,7 +62,8 @@ export class IdempotentMethod {
     const [request, context] = call.args as [unknown, ExecutionContext];
     const claimed = context.getType() === 'http' && !this.settings.by && !isMultipart(request);
     const visit: Visit = this.visits.get(context) ?? { context, claimed, within: currentRun() };
-    this.visits.set(context, visit).set(call.request!, visit);
+    this.visits.set(context, visit);
+    this.visits.set(call.request!, visit);
     return (visit.request = after(visit.request, () => {
       const kept = visit.run?.kept;
       if (kept && 'error' in kept) return Promise.reject(kept.error);

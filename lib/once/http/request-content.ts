@@ -23,6 +23,7 @@ export const isMultipart = (request: unknown): boolean =>
 
 /** Leaves out what differs between two uploads of one file, such as its temporary path. */
 function uploadsOf({ file, files }: HttpRequest): unknown[] {
+  if (!file && !files) return [];
   const all = [file, typeof files === 'object' && Object.values(files ?? {})].flat(2);
   return all.flatMap((each) => {
     if (typeof each !== 'object' || each === null) return [];

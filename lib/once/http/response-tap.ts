@@ -1,4 +1,5 @@
 import type { ServerResponse } from 'node:http';
+import { Attachment } from '../../common/attachment.js';
 
 // Gets between a route and its socket, after every interceptor, serializer and exception filter.
 
@@ -19,13 +20,13 @@ export interface Tap {
 type Method = (...args: unknown[]) => unknown;
 
 /** By Node's response. A tap is taken out when it is first called. */
-const taps = new WeakMap<object, Tap>();
+const taps = new Attachment<Tap>();
 
 export const rawOf = (response: Response) => response.raw ?? (response as never as ServerResponse);
 
 function take(raw: object): Tap | undefined {
   const tap = taps.get(raw);
-  taps.delete(raw);
+  taps.set(raw, undefined);
   return tap;
 }
 
@@ -37,8 +38,9 @@ export function tapResponse(response: Response, tap: Tap): void {
   taps.set(raw, tap);
   // Node forgets the headers that `writeHead` is given, unless one has been set before.
   if (!raw.headersSent) raw.setHeader('x-interlock', '').removeHeader('x-interlock');
-  raw.write = ((...args: unknown[]) => (take(raw)?.streaming(), write(...args))) as never;
-  raw.end = ((...args: unknown[]) => {
+  // Not assigned as literals, which V8 would make in its old heap, where they keep the request alive.
+  const tappedWrite = (...args: unknown[]) => (take(raw)?.streaming(), write(...args));
+  const tappedEnd = (...args: unknown[]) => {
     const [chunk, encoding] = args;
     const result = take(raw)?.sending(bytesOf(chunk, encoding));
     if (result === undefined) return end(...args);
@@ -47,7 +49,9 @@ export function tapResponse(response: Response, tap: Tap): void {
     if (!raw.headersSent) raw.writeHead(raw.statusCode);
     result.then(() => end(...args)).catch((error: Error) => raw.destroy(error));
     return raw;
-  }) as never;
+  };
+  raw.write = tappedWrite as never;
+  raw.end = tappedEnd as never;
 }
 
 function bytesOf(chunk: unknown, encoding?: unknown): Buffer {
