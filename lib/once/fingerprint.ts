@@ -3,6 +3,20 @@ import { InvalidKeyError } from '../common/errors.js';
 
 const digest = (data: string | NodeJS.ArrayBufferView) => hash('sha256', data, 'base64url');
 
+const FEW_NAMES = 16;
+
+/** Sorts a few names by insertion, since `sort` allocates most of a kilobyte however few they are. */
+function sorted(names: string[]): string[] {
+  if (names.length > FEW_NAMES) return names.sort();
+  for (let i = 1; i < names.length; i++) {
+    const name = names[i]!;
+    let at = i;
+    for (; at > 0 && names[at - 1]! > name; at--) names[at] = names[at - 1]!;
+    names[at] = name;
+  }
+  return names;
+}
+
 /** Like JSON with its members sorted. A string has its length in place of escapes, which is faster. */
 function canonical(value: unknown): string {
   if (typeof value === 'string') return `${value.length}"${value}`;
@@ -16,7 +30,7 @@ function canonical(value: unknown): string {
   }
   const object = value as Record<string, unknown>;
   if (typeof object.toJSON === 'function') return canonical(object.toJSON());
-  for (const name of Object.keys(object).sort()) {
+  for (const name of sorted(Object.keys(object))) {
     const member = object[name];
     if (member !== undefined) text += `${name.length}"${name}:${canonical(member)},`;
   }

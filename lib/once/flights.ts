@@ -14,7 +14,7 @@ import { Runs } from './runs.js';
 import { OnceStore } from './store/once.store.js';
 
 /** How many more flights than are under way must end before their map is copied. */
-const COPY_AFTER = 1000;
+const COPY_AFTER = 64;
 
 /** The keys that this process's callers are asking or waiting for. It hears the store's messages. */
 @Injectable()
