@@ -1,5 +1,13 @@
 import { Controller, Get, Param, UseInterceptors } from '@nestjs/common';
-import { Idempotent, Locked, RateLimited, RateLimitService, settleCost } from 'nestjs-interlock';
+import {
+  Idempotent,
+  Locked,
+  LockService,
+  RateLimited,
+  RateLimitService,
+  settleCost,
+} from 'nestjs-interlock';
+import { defaultIfEmpty, Subject, takeUntil } from 'rxjs';
 import { startHttpApp } from '../support/app.js';
 import { startRedis } from '../support/servers.js';
 import { until } from '../support/waiting.js';
@@ -50,10 +58,29 @@ class Chat {
   }
 }
 
-let app, url;
+const givesUp = new Subject<void>();
+
+@Controller()
+@UseInterceptors({
+  intercept: (_, next) => next.handle().pipe(takeUntil(givesUp), defaultIfEmpty('gave up')),
+})
+class Impatient {
+  runs = 0;
+
+  @Get('impatient/:id')
+  @Locked('impatient', { byRequest: byId })
+  run() {
+    this.runs++;
+  }
+}
+
+let app, url, server;
 beforeAll(async () => {
-  const server = await startRedis();
-  ({ app, url } = await startHttpApp({ redis: server.url }, { controllers: [Queued, Chat] }));
+  server = await startRedis();
+  ({ app, url } = await startHttpApp(
+    { redis: server.url },
+    { controllers: [Queued, Chat, Impatient] },
+  ));
 });
 
 describe('behind an interceptor that loses the async context', () => {
@@ -69,5 +96,31 @@ describe('behind an interceptor that loses the async context', () => {
     expect(await Promise.all(replies)).toEqual(['true', 'true']);
     const left = async (id) => (await app.get(RateLimitService).peek(budget, id)).remaining;
     expect([await left('10'), await left('20')]).toEqual([990, 980]);
+  });
+});
+
+describe('a request that an outer interceptor gives up on', () => {
+  test('leaves the queue of its lock', async () => {
+    const locks = app.get(LockService);
+    const waiting = async () => (await locks.inspect('impatient:held')).waiting;
+    const lock = await locks.acquire('impatient:held');
+    const reply = fetch(`${url}/impatient/held`);
+    await until(async () => (await waiting()) === 1);
+    givesUp.next();
+    expect(await (await reply).text()).toBe('gave up');
+    await until(async () => (await waiting()) === 0);
+    await lock.release();
+    expect(app.get(Impatient).runs).toBe(0);
+  });
+
+  test('does not run under a lock that was already on its way', async () => {
+    await server.client.client('PAUSE', 10_000, 'WRITE');
+    const reply = fetch(`${url}/impatient/free`);
+    await until(() => givesUp.observed);
+    givesUp.next();
+    expect(await (await reply).text()).toBe('gave up');
+    await server.client.client('UNPAUSE');
+    await app.get(LockService).withLock('impatient:free', () => {});
+    expect(app.get(Impatient).runs).toBe(0);
   });
 });
