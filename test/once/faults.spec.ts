@@ -103,6 +103,18 @@ test('a lost reply, to the start or to the result, changes nothing', async () =>
   expect((await other.run('k', never)).value).toBe(1);
 });
 
+test('a large replay is not copied into a receipt, and is asked for again if it is lost', async () => {
+  const { proxy, once, other } = await behindProxy();
+  const value = 'x'.repeat(20_000);
+  await other.run('k', () => value);
+  void proxy.dropNextReply(/interlock:run:k/);
+  expect([await once.run('k', never), proxy.dropped]).toEqual([{ value, replayed: true }, 1]);
+  const receipts = await server.client.keys('interlock:receipt:*');
+  const sizes = await Promise.all(receipts.map((key) => server.client.strlen(key)));
+  expect(sizes).not.toEqual([]);
+  expect(Math.max(...sizes)).toBeLessThan(100);
+});
+
 test('a start whose reply never comes gives its key back', async () => {
   const { proxy, once, other } = await behindProxy({ timeout: 400 });
   const dropped = proxy.dropNextReply(/interlock:run:k/).then(() => proxy.refuse());

@@ -236,6 +236,26 @@ test('a record of another format fails its own call only', async () => {
   expect((await good).value).toBe(1);
 });
 
+test('calls on one key in one batch see what those before them did', async () => {
+  const { once } = context;
+  await once.run('k', () => 'old');
+  const [forgotten, first, other] = await Promise.all([
+    once.forget('k'),
+    once.run('k', () => 'new', { fingerprint: 1 }),
+    failureOf(once.run('k', never, { fingerprint: 2 })),
+  ]);
+  expect([forgotten, first.value, other.code]).toEqual([true, 'new', 'ID_REUSED']);
+});
+
+test('a fingerprint of any size ignores the order of its members', async () => {
+  for (const size of [3, 16, 17]) {
+    const members = Array.from({ length: size }, (_, i) => [`m${(i * 7) % size}`, i]);
+    await context.once.run(size, () => size, { fingerprint: Object.fromEntries(members) });
+    const fingerprint = Object.fromEntries(members.toReversed());
+    expect((await context.once.run(size, never, { fingerprint })).value).toBe(size);
+  }
+});
+
 test('a record of format 1 is replayed', async () => {
   const ends = Buffer.alloc(8);
   ends.writeDoubleLE(Date.now() + 60_000);

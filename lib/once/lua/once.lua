@@ -18,7 +18,8 @@
 
 local BATCH, GROUP = '<I4B', '<I4BBBdddd'
 local BEGIN, FINISH = 1, 3
-local FAILED, REFUSED = 0, -1
+local FAILED, REFUSED, PAUSED = 0, -1, 3
+local LARGE_RECORD = 1024
 
 local key_count, repeats, first_group = unpack_from(BATCH, ARGV[2])
 local generation
@@ -77,6 +78,7 @@ local function run(values)
   local groups, names, now, generation = args[2], args[4], now, generation
   local index, next_group, next_name, next_extra = 2, first_group, 1, 5
   local reply, strings, entries, begun, finished, others = {}, {}, {}, 0, {}, nil
+  local large
 
   while index < key_count do
     local size, has_extra, action, rerun, ms, keep_ms, attempt, known
@@ -98,6 +100,10 @@ local function run(values)
           local format, state, stored_ends, stored, outcome = unpack_from(HEAD, value)
           local replays = format == RECORD_FORMAT and state == FINISHED and stored_ends > now
           result = replays and stored == fingerprint and sub(value, outcome)
+        end
+        if result and #value > LARGE_RECORD then
+          large = large or {}
+          large[#large + 1] = at - 2
         end
       elseif begins and not refusal and not pause_left then
         if not head then
@@ -151,7 +157,12 @@ local function run(values)
   if others then
     apply_all(others, values, reply)
   end
-  return reply
+  -- A large outcome is not stored again in the receipt. If the reply is lost, its caller asks anew.
+  local for_copies = large and { unpack(reply) }
+  for at = 1, large and #large or 0 do
+    for_copies[large[at]] = { PAUSED, 0 }
+  end
+  return reply, for_copies
 end
 
 return serve(key_count, function(time, values, time_micros)
@@ -170,9 +181,9 @@ return serve(key_count, function(time, values, time_micros)
     generation, save_generation = read_generation(KEYS[2], values[2], stamp)
   end
   refusal = letter ~= '' and { REFUSED, letter } or refusal
-  local reply = run(values)
+  local reply, for_copies = run(values)
   if save_generation then
     save_generation()
   end
-  return reply
+  return reply, false, for_copies
 end)

@@ -17,7 +17,7 @@
 -- serve(prefetch, run) calls run(now, values, micros), where values[i] is the string at KEYS[i] for
 -- 1 < i <= prefetch, and `now` and `micros` are Redis's time. `run` returns a list without holes,
 -- and also true if it has left the batch's last operations undone; or nothing, if it has done
--- none and must wait until its slot has moved.
+-- none and must wait until its slot has moved. A third value takes the list's place in the receipt.
 -- Reply: that list and then the time; or the time alone, if the batch did not run.
 
 --@include expiries.lua
@@ -79,7 +79,7 @@ local function serve(prefetch, run)
       and unpack_from(STORED_HEAD, previous) == previous_id
 
   local keep_until = (deadline > now and deadline or now) + 2 * RECEIPT_MARGIN_MS
-  local reply, unfinished
+  local reply, unfinished, for_copies
   if batch_id > 0 and (stored_id == batch_id or stored_id == -batch_id) then
     local receipt = call('MGET', keys[1])[1]
     reply = select(2, cmsgpack.unpack(receipt))
@@ -93,7 +93,7 @@ local function serve(prefetch, run)
   elseif gate and call('EXISTS', gate) == 1 then
     return redis.error_reply('RETIRED the keys of this slot are spread over others')
   else
-    reply, unfinished = run(now, values, micros)
+    reply, unfinished, for_copies = run(now, values, micros)
     if not reply then
       return redis.error_reply('TRYAGAIN the slot is moving')
     end
@@ -101,11 +101,11 @@ local function serve(prefetch, run)
     if id == 0 then
       stored = {}
     elseif kept_until <= keep_until and kept_until >= keep_until - RECEIPT_MARGIN_MS then
-      local receipt = cmsgpack.pack(struct.pack(RECEIPT_HEAD, id, kept_until), reply)
+      local receipt = cmsgpack.pack(struct.pack(RECEIPT_HEAD, id, kept_until), for_copies or reply)
       stored = redis.pcall('SET', keys[1], receipt, 'XX', 'KEEPTTL')
     end
     if not stored then
-      local receipt = cmsgpack.pack(struct.pack(RECEIPT_HEAD, id, keep_until), reply)
+      local receipt = cmsgpack.pack(struct.pack(RECEIPT_HEAD, id, keep_until), for_copies or reply)
       stored = keep(keys[1], receipt, now, keep_until - now, redis.pcall)
     end
     -- A full Redis refuses only a script's first write, so such a batch has changed nothing.

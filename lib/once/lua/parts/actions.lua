@@ -4,7 +4,7 @@
 --@include record.lua
 
 local REUSED, UNKNOWN = -1, -3
-local STARTED, BUSY, PAUSED = 1, 2, 3
+local STARTED, BUSY = 1, 2
 -- The outcome of a run that never began its work.
 local FREED = 'f'
 -- How long those who waited for a run can fetch an outcome that its record does not keep.
