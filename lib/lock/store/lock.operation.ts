@@ -78,6 +78,8 @@ export class LockOperation implements Operation {
   sender: Sender | undefined = undefined;
   /** What is to follow it may have been sent, so it must not be sent again. Nobody hears of it then. */
   withdrawn = false;
+  /** For a waiter on a quorum: when it joined its process's line, as a `performance.now()`. */
+  linedUpAt: number | undefined = undefined;
 
   constructor(
     readonly action: LockAction,

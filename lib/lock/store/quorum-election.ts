@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { BUSY, DO_NOT_QUEUE, LockAction, NEW_TICKET } from './lock.operation.js';
-import type { Deferred, LockResult } from './lock.operation.js';
-import { broadcast, isPositive, majorityOf, poll } from './quorum-tally.js';
+import type { Deferred, LockOperation, LockResult } from './lock.operation.js';
+import { amend, broadcast, isPositive, majorityOf, poll } from './quorum-tally.js';
 import type { Motion, Tally } from './quorum-tally.js';
 import type { ServerStore } from './server.store.js';
 
@@ -9,7 +9,7 @@ import type { ServerStore } from './server.store.js';
 const MAX_ROUNDS = 8;
 
 /** A contender's place in the servers' queues. */
-export interface Contender {
+interface Contender {
   /** A `performance.now()`. */
   readonly arrivedAt: number;
   /** The same on every server. 0 until its first vote has failed. */
@@ -25,8 +25,10 @@ export class QuorumElection {
   constructor(private readonly servers: readonly ServerStore[]) {}
 
   /** One vote for a caller that waits. If it fails, the caller is in line on every server. */
-  async queue(motion: Motion, contender: Contender): Promise<Vote> {
-    const tally = await this.vote(motion, contender.ticket || NEW_TICKET);
+  async queue(motion: LockOperation): Promise<Vote> {
+    const ticket = motion.extra as number;
+    const contender = { arrivedAt: motion.linedUpAt!, ticket: ticket === NEW_TICKET ? 0 : ticket };
+    const tally = await this.vote(motion, ticket);
     const won = await this.confirm(motion, tally);
     if (won) return won;
     this.stepBack(motion, contender, tally);
@@ -54,7 +56,7 @@ export class QuorumElection {
   }
 
   private vote(motion: Motion, ticket: number): Promise<Tally> {
-    return poll(this.servers, { ...motion, action: LockAction.contend, extra: ticket });
+    return poll(this.servers, amend(motion, LockAction.contend, ticket));
   }
 
   /**
@@ -65,7 +67,7 @@ export class QuorumElection {
     if (verdict !== 'yes') return undefined;
     const fence = Math.max(...answers.filter(isPositive));
     const patient = motion.action === LockAction.adopt;
-    const renewal = { ...motion, action: LockAction.renew, extra: fence };
+    const renewal = amend(motion, LockAction.renew, fence);
     const second = await poll(this.servers, renewal, { patient });
     return second.verdict === 'yes' ? [fence, second.sentAt] : undefined;
   }
@@ -77,7 +79,7 @@ export class QuorumElection {
       const latest = Math.max(...numbers) || Date.now() * 1000;
       contender.ticket = latest - Math.round((performance.now() - contender.arrivedAt) * 1000);
     }
-    broadcast(this.servers, { ...motion, action: LockAction.stepBack, extra: contender.ticket });
+    broadcast(this.servers, amend(motion, LockAction.stepBack, contender.ticket));
   }
 
   private giveUp(motion: Motion, pause: Deferred | undefined): Vote {

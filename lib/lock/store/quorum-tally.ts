@@ -16,6 +16,15 @@ export interface Motion {
   readonly replicas: LockOperation['replicas'];
 }
 
+/** The same lock and token under another action. A spread of a `LockOperation` is many times slower. */
+export function amend(
+  { key, token, ms, replicas }: Motion,
+  action: LockAction,
+  extra: number,
+): Motion {
+  return { action, key, token, ms, extra, replicas };
+}
+
 export interface TallyOptions {
   isYes?: (result: LockResult) => boolean;
   /** Whether to wait for a server that can tip the balance, however slow it is. */
@@ -79,7 +88,10 @@ export function poll(
         heard?.(server, result);
         if (closed) return;
         answers.push(result);
-        if (isYes(result)) [yes, sentAt] = [yes + 1, Math.min(sentAt, askedAt)];
+        if (isYes(result)) {
+          yes++;
+          sentAt = Math.min(sentAt, askedAt);
+        }
         count();
       };
       const failed = (error: Error) => {

@@ -1,29 +1,28 @@
 import { RedisUnavailableError } from '../../common/errors.js';
 import { QuorumDirectory } from './directory.js';
-import { DO_NOT_QUEUE, LockAction, NEW_TICKET } from './lock.operation.js';
+import { DO_NOT_QUEUE, LockAction } from './lock.operation.js';
 import type { Inspection, LockOperation, LockResult } from './lock.operation.js';
 import type { LockStore, StoreListener } from './lock.store.js';
 import { QuorumElection } from './quorum-election.js';
-import type { Contender, Vote } from './quorum-election.js';
+import type { Vote } from './quorum-election.js';
 import { broadcast, isPositive, majorityOf, poll } from './quorum-tally.js';
 import type { Motion, Tally } from './quorum-tally.js';
 import type { ServerStore } from './server.store.js';
 
 const isHeld = (result: LockResult) => (result as Inspection)[0] > 0;
 
-/** The answer to a caller that waits behind another of this process. Its ticket is only a stand-in. */
-const BEHIND: Vote = [[NEW_TICKET + 1, Infinity, 0, 0], 0];
+function voteOf({ verdict, sentAt }: Tally): Vote {
+  if (verdict !== 'split') return [verdict === 'yes' ? 1 : 0, sentAt];
+  throw new RedisUnavailableError('unknown', 'the servers in lock.quorum disagree');
+}
 
 /** Redlock: the same state machine on independent servers, of which a lock needs a majority. */
 export class QuorumStore implements LockStore {
   readonly wakeUps: LockStore['wakeUps'];
   readonly directory: QuorumDirectory;
   private readonly election: QuorumElection;
-  /** By key and token, the callers that wait in this process. Only the first of each key contends. */
-  private readonly lines = new Map<string, Map<string, Contender>>();
   /** The renewal that may still repair a token's lock. A repair must never follow its release. */
   private readonly renewals = new Map<string, Motion>();
-  private listener: StoreListener | undefined;
 
   constructor(private readonly servers: readonly ServerStore[]) {
     this.directory = new QuorumDirectory(servers.map(({ directory }) => directory));
@@ -41,7 +40,6 @@ export class QuorumStore implements LockStore {
   }
 
   attach(processId: string, listener: StoreListener): void {
-    this.listener = listener;
     for (const server of this.servers) server.attach(processId, listener);
   }
 
@@ -49,57 +47,37 @@ export class QuorumStore implements LockStore {
     await Promise.all(this.servers.map((server) => server.open()));
   }
 
-  private async decide(operation: LockOperation): Promise<Vote> {
-    const { action, extra } = operation;
-    if (action === LockAction.adopt) return this.election.adopt(operation);
-    if (action === LockAction.acquire) {
-      return extra === DO_NOT_QUEUE ? this.election.try(operation) : this.queue(operation);
+  private decide(operation: LockOperation): Promise<Vote> {
+    const { election } = this;
+    switch (operation.action) {
+      case LockAction.acquire:
+        return operation.extra === DO_NOT_QUEUE
+          ? election.try(operation)
+          : election.queue(operation);
+      case LockAction.adopt:
+        return election.adopt(operation);
+      case LockAction.release:
+        return this.release(operation);
+      case LockAction.inspect:
+        return this.ask(operation, isHeld);
+      case LockAction.forceRelease:
+        return this.ask(operation, isPositive);
+      default:
+        return this.renew(operation).then(voteOf);
     }
-    if (action === LockAction.inspect || action === LockAction.forceRelease) {
-      const isYes = action === LockAction.inspect ? isHeld : isPositive;
-      const { verdict, answers } = await poll(this.servers, operation, { isYes });
-      return [answers.find((answer) => isYes(answer) === (verdict !== 'no'))!, 0];
-    }
-    const { verdict, sentAt } = await (action === LockAction.release
-      ? this.release(operation)
-      : this.renew(operation));
-    if (verdict !== 'split') return [verdict === 'yes' ? 1 : 0, sentAt];
-    throw new RedisUnavailableError('unknown', 'the servers in lock.quorum disagree');
   }
 
-  private async queue(operation: LockOperation): Promise<Vote> {
-    const { key, token } = operation;
-    const line = this.lines.get(key) ?? new Map<string, Contender>();
-    const isNew = !line.has(token);
-    if (isNew) this.lines.set(key, line.set(token, { arrivedAt: performance.now(), ticket: 0 }));
-    const [first] = line.keys();
-    if (first !== token) {
-      // A process sends one heartbeat for a key, and it is the contender's that counts.
-      if (!isNew) this.listener?.woken(first!);
-      return BEHIND;
-    }
-    const vote = await this.election.queue(operation, line.get(token)!);
-    if (isPositive(vote[0])) this.leaveLine(operation);
-    return vote;
+  /** Gives the answer of one of the majority. */
+  private async ask(operation: Motion, isYes: (result: LockResult) => boolean): Promise<Vote> {
+    const { verdict, answers } = await poll(this.servers, operation, { isYes });
+    return [answers.find((answer) => isYes(answer) === (verdict !== 'no'))!, 0];
   }
 
-  private leaveLine({ key, token }: LockOperation): void {
-    const line = this.lines.get(key);
-    const [first] = line?.keys() ?? [];
-    if (!line?.delete(token)) return;
-    const [next] = line.keys();
-    if (next === undefined) this.lines.delete(key);
-    else if (first === token) this.listener?.woken(next);
-  }
-
-  private async release(operation: LockOperation): Promise<Tally> {
-    const waited = this.lines.get(operation.key)?.has(operation.token);
+  private release(operation: LockOperation): Promise<Vote> {
     this.renewals.delete(operation.token);
-    const polled = poll(this.servers, operation);
-    this.leaveLine(operation);
-    const tally = await polled;
     // A waiter has a reservation on some servers and not on others, which is no disagreement.
-    return waited ? { ...tally, verdict: 'no' } : tally;
+    const waited = operation.linedUpAt !== undefined;
+    return poll(this.servers, operation).then(waited ? () => [0, 0] : voteOf);
   }
 
   /** Once a majority has renewed the lock, each server that answers that it lacks it is given it. */

@@ -79,8 +79,12 @@ export class Acquisition implements TimerTask {
   timerNode: TimerTask['timerNode'] = undefined;
   readonly token: string;
   private readonly node: ListNode<Acquisition>;
-  /** `'asking'`: an operation is under way. `'idle'`: it waits for a message or a timer. */
-  private state: 'idle' | 'asking' | 'ended' = 'idle';
+  /**
+   * `'asking'`: an operation is under way. `'idle'`: it waits for a message or a timer. `'behind'`:
+   * it waits for another caller in this process, since only one for each key contends for a quorum.
+   */
+  private state: 'idle' | 'asking' | 'behind' | 'ended' = 'idle';
+  private linedUpAt: number | undefined = undefined;
   /** Its place in Redis's queue, or 0. */
   ticket = 0;
   private refreshes = 0;
@@ -106,9 +110,20 @@ export class Acquisition implements TimerTask {
 
   start(): void {
     const { runtime, request } = this;
-    const full = runtime.waiting >= request.options.maxWaiters;
-    if (full && runtime.waiters.has(request.key)) this.refuse();
-    else this.ask();
+    const { maxWaiters, quorum, wait } = request.options;
+    if (runtime.waiting >= maxWaiters && runtime.waiters.has(request.key)) return this.refuse();
+    if (!quorum || wait === 0 || request.adopts !== undefined) return this.ask();
+    this.linedUpAt = performance.now();
+    if (runtime.waiters.lineUp(this)) return this.ask();
+    this.state = 'behind';
+    if (this.beginWaiting()) runtime.timers.set(this, request.deadline + 1);
+  }
+
+  /** It is now the first in its process's line. */
+  takeTurn(): void {
+    if (this.state !== 'behind') return;
+    this.state = 'idle';
+    this.ask();
   }
 
   /** Takes the lock if it is free or reserved for this token, and otherwise proves it alive. */
@@ -123,7 +138,7 @@ export class Acquisition implements TimerTask {
     const heeded = this.wakeUps;
     const done = (result: LockResult, sentAt: number) => this.answered(result, sentAt, heeded);
     const failed = (error: Error) => this.failed(error);
-    this.runtime.store.send(
+    this.send(
       new LockOperation(action, key, this.token, ms, extra, options.replicas, done, failed),
     );
   }
@@ -143,7 +158,7 @@ export class Acquisition implements TimerTask {
   /** The deadline has come, or for one that is in no queue the end of the pause. */
   fire(): void {
     if (this.state === 'asking') return;
-    if (this.ticket) return this.leaveQueue();
+    if (this.ticket || this.state === 'behind') return this.leaveQueue();
     this.ask();
   }
 
@@ -248,7 +263,7 @@ export class Acquisition implements TimerTask {
       this.reject(error);
     };
     const left = () => this.reject(this.request.timeout());
-    this.runtime.store.send(LockOperation.release(this.request.key, this.token, 0, left, failed));
+    this.send(LockOperation.release(this.request.key, this.token, 0, left, failed));
   }
 
   private failed(error: Error): void {
@@ -256,6 +271,11 @@ export class Acquisition implements TimerTask {
     if (!untouched || this.ticket || this.refreshes) this.discard();
     if (this.ticket) this.runtime.waiters.askOthers(this);
     if (this.end()) this.reject(error);
+  }
+
+  private send(operation: LockOperation): void {
+    operation.linedUpAt = this.linedUpAt;
+    this.runtime.store.send(operation);
   }
 
   private discard(): void {
@@ -279,7 +299,9 @@ export class Acquisition implements TimerTask {
     this.runtime.timers.clear(this);
     if (this.request.waited) this.runtime.waiting--;
     if (this.warning) this.runtime.timers.clear(this.warning);
-    if (this.ticket) this.runtime.waiters.leave(this);
+    const linedUp = this.linedUpAt !== undefined;
+    if (this.ticket || linedUp) this.runtime.waiters.leave(this);
+    if (linedUp) this.runtime.waiters.firstFor(this.request.key)?.takeTurn();
     return true;
   }
 }

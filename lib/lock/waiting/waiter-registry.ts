@@ -21,12 +21,14 @@ class KeyWaiters implements TimerTask {
 
   constructor(private readonly timers: TimerQueue) {}
 
+  get first(): Acquisition | undefined {
+    return this.waiters.values().next().value;
+  }
+
   /** One whose operation had to be sent again comes here after others that are behind it in Redis. */
   add(waiter: Acquisition): void {
     if (this.waiters.has(waiter)) return;
     this.waiters.add(waiter);
-    // A quorum keeps a line of its own, in which tickets are stand-ins.
-    if (waiter.request.options.quorum) return;
     if (waiter.ticket < this.lastTicket) this.inQueueOrder = false;
     else this.lastTicket = waiter.ticket;
   }
@@ -38,7 +40,7 @@ class KeyWaiters implements TimerTask {
       this.waiters = new Set([...this.waiters].toSorted((a, b) => a.ticket - b.ticket));
       this.inQueueOrder = true;
     }
-    this.waiters.values().next().value?.ask();
+    this.first?.ask();
   }
 
   fireBy(now: number, time: number): void {
@@ -47,7 +49,7 @@ class KeyWaiters implements TimerTask {
   }
 }
 
-/** The waiters that this app has in Redis's queues. */
+/** The waiters that this app has in Redis's queues, and on a quorum those behind them. */
 export class WaiterRegistry {
   private readonly byKey = new Map<string, KeyWaiters>();
   private readonly byToken = new Map<string, Acquisition>();
@@ -60,9 +62,7 @@ export class WaiterRegistry {
 
   /** Records a queued waiter. No message comes when a lease runs out, so it looks again then. */
   add(waiter: Acquisition, nextExpiryMs: number, heartbeat?: Heartbeat): void {
-    let group = this.byKey.get(waiter.request.key);
-    if (!group) this.byKey.set(waiter.request.key, (group = new KeyWaiters(this.timers)));
-    group.add(waiter);
+    const group = this.join(waiter);
     group.lastHeartbeat = heartbeat;
     this.byToken.set(waiter.token, waiter);
     const now = performance.now();
@@ -72,6 +72,15 @@ export class WaiterRegistry {
       now + Math.min(nextExpiryMs + 2, this.store.wakeUps?.deaf ? pollMs : Infinity),
     );
     if (this.early.delete(waiter.token)) waiter.ask(true);
+  }
+
+  /** Puts a caller in this process's line before it asks Redis. True if it is the first. */
+  lineUp(waiter: Acquisition): boolean {
+    return this.join(waiter).waiters.size === 1;
+  }
+
+  firstFor(key: string): Acquisition | undefined {
+    return this.byKey.get(key)?.first;
   }
 
   has(key: string): boolean {
@@ -112,5 +121,12 @@ export class WaiterRegistry {
     if (!group || now - group.allAskedAt < HEARTBEAT_MS / 2) return;
     group.allAskedAt = now;
     for (const other of group.waiters) if (other !== waiter) other.ask();
+  }
+
+  private join(waiter: Acquisition): KeyWaiters {
+    let group = this.byKey.get(waiter.request.key);
+    if (!group) this.byKey.set(waiter.request.key, (group = new KeyWaiters(this.timers)));
+    group.add(waiter);
+    return group;
   }
 }
