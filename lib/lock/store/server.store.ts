@@ -13,11 +13,10 @@ import { LOCK_LUA } from '../lua.generated.js';
 import { ServerDirectory } from './directory.js';
 import { Generations, isSameServer } from './generations.js';
 import { InstanceName } from './instance-name.js';
-import { LockAction, LockOperation, NEW_TICKET } from './lock.operation.js';
+import { encodeRuns, LockAction, LockOperation, NEW_TICKET } from './lock.operation.js';
 import type { Generation, Sender } from './lock.operation.js';
 import { StoreListeners } from './lock.store.js';
 import type { LockStore, StoreListener } from './lock.store.js';
-import { encodeRuns } from './runs.js';
 import { WakeUps } from './wake-ups.js';
 
 /** How often a process that uses locks makes sure that its server still has its data. */

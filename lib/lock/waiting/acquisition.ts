@@ -286,7 +286,8 @@ export class Acquisition implements TimerTask {
   private newToken(): string {
     const { permits, weight } = this.request.options;
     const share = permits === WRITE ? 'w' : `s${permits},${weight},`;
-    const direct = this.runtime.directGrants.suit(this.request) ? 'd' : '';
+    const { directGrants } = this.runtime;
+    const direct = directGrants.briefKeys.size > 0 && directGrants.suit(this.request) ? 'd' : '';
     return `${share}${++this.runtime.tokensMade}${direct}.${this.runtime.processId}`;
   }
 

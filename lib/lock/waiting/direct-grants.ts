@@ -24,7 +24,7 @@ export interface Heartbeat {
  */
 export class DirectGrants {
   /** Keys that this process last had to wait for, and then held briefly. */
-  private readonly briefKeys = new Set<string>();
+  readonly briefKeys = new Set<string>();
   private doubtedAt = -Infinity;
 
   constructor(private readonly store: LockStore) {}
@@ -42,7 +42,7 @@ export class DirectGrants {
   }
 
   suit({ key, options, startedAt }: LockRequest): boolean {
-    if (this.briefKeys.size === 0 || !this.briefKeys.has(key)) return false;
+    if (!this.briefKeys.has(key)) return false;
     if (!options.renew || options.holdAtLeast > 0 || startedAt <= this.doubtedAt) return false;
     return this.store.grantsAlone?.(key, options.replicas) ?? false;
   }
