@@ -3,6 +3,7 @@ import { defineScript, OnceService, RateLimitService, ScriptService } from 'nest
 import { ConnectionManager } from '../../lib/redis/connection-manager.js';
 import { BASE_SLOTS } from '../../lib/redis/key-space.js';
 import { queueLength } from '../lock/support.js';
+import { onCleanup } from '../support/cleanup.js';
 import { startCluster } from '../support/topologies.js';
 import { failureOf, gate, until } from '../support/waiting.js';
 import { behindProxies, keepBusy, openMove } from './moving-slots.js';
@@ -76,9 +77,9 @@ test('locks, queues, counts, blocks and records are carried over whole, while ca
   expect(await collect(late.limiter.limited())).toMatchObject([{ subject: 'mallory' }]);
   expect(await late.locks.tryAcquire('page')).toBeNull();
   const listed = await collect(late.locks.list());
-  expect(listed.map(({ key, holders, waiting }) => [key, holders, waiting]).sort()).toEqual([
-    ['page', 2, 0],
-    ['stock:42', 1, 1],
+  expect(listed.map(({ key, holders, waiting }) => `${key} ${holders} ${waiting}`).sort()).toEqual([
+    'page 2 0',
+    'stock:42 1 1',
   ]);
   expect(listed[0].owners[0].instance).toContain(String(process.pid));
   expect(await Promise.all(held.map((lock) => lock.release()))).toEqual([true, true, true]);
@@ -165,6 +166,19 @@ test('the lists find what has been carried over, and what has not', async () => 
   const [limited, held] = [await collect(limiter.limited()), await collect(locks.list())];
   expect(new Set(limited.map(({ subject }) => subject))).toEqual(new Set(['ann', 'bob']));
   expect(new Set(held.map(({ key }) => key))).toEqual(new Set(['ann', 'bob']));
+});
+
+test('keys that are too large for one step are carried in several', async () => {
+  const { keys, spreader } = await startUnaware();
+  const names = namesOf(3, 'run:k#');
+  const client = clusterClient(cluster);
+  onCleanup(() => client.disconnect());
+  const keysNow = () => names.map((name) => keys.keyIn(keys.slotFor('k'), name));
+  const values = ['a', 'b', 'c'].map((letter) => letter.repeat(600_000));
+  await Promise.all(keysNow().map((key, i) => client.set(key, values[i])));
+  await spreader.begin();
+  expect(await spreader.carrier.carry(keys.slotFor('k'), names)).toEqual(names);
+  expect(await client.mget(keysNow())).toEqual(values);
 });
 
 test('a copy that arrives late brings back no lock that has been released', async () => {
