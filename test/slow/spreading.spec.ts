@@ -73,18 +73,21 @@ test('a Cluster that grows is spread while it is resharded, and no call fails', 
 test('a lock that is carried to a primary whose clock is 25 s fast keeps its holder', async () => {
   onCleanup(useFakeClocks());
   const cluster = await running(startCluster());
-  const { locks, keys } = await start(cluster);
+  const { app, locks, keys } = await start(cluster);
+  app.get(ConnectionManager).spreader['round'] = () => {};
   const names = neighbours(keys, 'k', 20);
   const { primary } = await cluster.shardOf(keys.slotFor('k'));
   const target = cluster.servers.find((server) => server !== primary);
   for (const slot of new Set(names.map(spreadSlotFor))) await cluster.moveSlot(slot, target);
   stepClock(target, 25_000);
   const held = await Promise.all(names.map((name) => locks.acquire(name, { lease: '10s' })));
-  // The rival boots too late to have seen the old slot.
+  // The rival boots too late to have seen the old slot, and asks before the holder knows of the new ones.
   await primary.client.set(keys.gateOf(keys.slotFor('k')), 'moving');
   const { locks: rival } = await start(cluster);
-  const taken = await Promise.all(names.map((name) => rival.tryAcquire(name)));
-  expect(taken.filter(Boolean)).toEqual([]);
+  const taken = Promise.all(names.map((name) => rival.tryAcquire(name)));
+  await rival.inspect(names[0]);
+  keys.advance('spreading');
+  expect((await taken).filter(Boolean)).toEqual([]);
   expect(await Promise.all(held.map((lock) => lock.release()))).not.toContain(false);
 });
 

@@ -113,6 +113,17 @@ test('a fence never falls, even one that is ahead of the clock', async () => {
   expect((await locks.acquire('k')).fence).toBeGreaterThan(mark);
 });
 
+test('an app that has not heard of it is sent to the new slots by Redis', async () => {
+  const [aware, ...others] = await Promise.all([1, 2, 3, 4].map(() => startUnaware()));
+  await aware.spreader.begin();
+  await aware.limiter.consume(policy, 'ann');
+  await aware.locks.acquire('k');
+  await aware.once.run('paid', () => 1);
+  expect((await others[0].limiter.consume(policy, 'ann')).remaining).toBe(policy.limit - 2);
+  expect(await others[1].locks.tryAcquire('k')).toBeNull();
+  expect(await others[2].once.run('paid', () => 2)).toEqual({ value: 1, replayed: true });
+});
+
 test('calls that are sent back keep their place before later ones', async () => {
   const { client, proxies } = await behindProxies(cluster);
   const [{ limiter, keys }, other] = [await startUnaware(client), await startUnaware()];
