@@ -1,6 +1,6 @@
-import { ScriptService } from 'nestjs-interlock';
+import { RedisUnavailableError, ScriptService } from 'nestjs-interlock';
 import { startApp } from '../support/app.js';
-import { callsOf } from '../support/servers.js';
+import { callsOf, startRedis } from '../support/servers.js';
 import { failureOf } from '../support/waiting.js';
 import { script, setUp } from './support.js';
 
@@ -98,6 +98,17 @@ describe('a script that only reads', () => {
     const app = await startApp({ redis: server.url, timeout: 300 });
     await app.get(ScriptService).run(script(lua, options), input).catch(String);
     expect((await receipts()).length + (await callsOf(redis, 'wait'))).toBeGreaterThan(0);
+  });
+
+  test('sends nothing to a replica, and is not answered by one', async () => {
+    const own = await setUp({ timeout: 500 });
+    const other = await startRedis();
+    const changes = async () => /rdb_changes_since_last_save:(\d+)/.exec(await own.redis.info())[1];
+    const before = await changes();
+    expect(await own.run(GET, ['n'])).toBeNull();
+    expect(await changes()).toBe(before);
+    await own.redis.replicaof(other.host, other.port);
+    expect(await failureOf(own.run(GET, ['n']))).toBeInstanceOf(RedisUnavailableError);
   });
 
   test('keeps its place among writes, when replies are lost and scripts forgotten', async () => {

@@ -42,6 +42,35 @@ test('a write that a full Redis refused, and the script caught, is not undone', 
   expect(await redis.mget('old', 'new', 'next')).toEqual(['1', null, null]);
 });
 
+test.each([
+  ['small', 'v', [], 1],
+  ['large', 'v'.repeat(100), [], 0],
+  ['small', 'v', ['-restore'], 0],
+  ['small', 'v', ['-object'], 0],
+])('many writes to a %s hash are undone: %#', async (_, value, rules, copies) => {
+  await redis.multi().hset('h', 'f1', value, 'other', value).pexpireat('h', 4102444800000).exec();
+  await redis.acl('SETUSER', 'default', ...rules);
+  await redis.config('RESETSTAT');
+  const error = await failureOf(
+    run(`for i = 1, 40 do redis.call('HSET', 'h', 'f' .. i, i) end
+      redis.call('HDEL', 'h', 'other') redis.call('PERSIST', 'h') error('undo')`),
+  );
+  await redis.acl('SETUSER', 'default', '+@all');
+  expect(error).toMatchObject({ reason: 'undo', undoFailure: undefined });
+  expect(await redis.hgetall('h')).toEqual({ f1: value, other: value });
+  expect([(await redis.ttl('h')) > 0, await callsOf(redis, 'dump')]).toEqual([true, copies]);
+});
+
+test('new and old members of a sorted set are told apart, in any order', async () => {
+  await redis.zadd('z', 1, 'b', 1, 'e');
+  const add = `local added = {}
+    for i, member in ipairs(ARGV) do added[i] = redis.call('ZADD', 'z', i + 1, member) end`;
+  await failureOf(run(`${add} error('undo')`, [], [...'acbdfea']));
+  expect(await redis.zrange('z', 0, -1, 'WITHSCORES')).toEqual(['b', '1', 'e', '1']);
+  expect(await run(`${add} return added`, [], [...'acbdfea'])).toEqual([1, 1, 0, 1, 1, 0, 0]);
+  expect(await redis.zrange('z', 0, -1)).toEqual([...'cbdfea']);
+});
+
 test('keys that are long Lua numbers are told apart', async () => {
   const [a, b] = ['100000000000001', '100000000000002'];
   await redis.set(a, 'old', 'EX', 100);

@@ -109,7 +109,9 @@ export class Batch<Op extends Operation> extends Request {
       this.queue.mixed = true;
     }
     if (this.queue.mixed && this.preceding && this.followsOtherKind(this.namedKeys)) return false;
-    if (this.windowed && !this.mayHaveRun) this.fit(connection.window.batchMs);
+    // When a batch that only reads stops early, those behind it have read for nothing.
+    const share = this.onlyReads ? 0.5 : 1;
+    if (this.windowed && !this.mayHaveRun) this.fit(connection.window.batchMs * share);
     return true;
   }
 

@@ -99,7 +99,9 @@ local function serve(prefetch, run)
     end
     local id, stored = unfinished and -batch_id or batch_id, nil
     if id == 0 then
-      stored = {}
+      -- This write of nothing goes to no replica, and shows whether the server has become one.
+      local probe = redis.pcall('SETRANGE', keys[1], '0', '')
+      stored = type(probe) == 'table' and string.find(probe.err, 'READONLY') and probe or {}
     elseif kept_until <= keep_until and kept_until >= keep_until - RECEIPT_MARGIN_MS then
       local receipt = cmsgpack.pack(struct.pack(RECEIPT_HEAD, id, kept_until), for_copies or reply)
       stored = redis.pcall('SET', keys[1], receipt, 'XX', 'KEEPTTL')

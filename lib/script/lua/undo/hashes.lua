@@ -1,12 +1,35 @@
 -- Writes on hashes.
 
---@include helpers.lua
+--@include whole-keys.lua
+
+--- After this many log entries in a row for one hash, a copy is likely to be cheaper than more.
+local MANY_FIELDS = 16
 
 local function expireField(key, field, at)
   raw('HPEXPIREAT', key, string.format('%.0f', at), 'FIELDS', 1, field)
 end
 
+--- Saves a hash whole if Redis keeps it in one block, which bounds its size. True if it has.
+local function keepSmallHash(key)
+  local encoding = redis.pcall('OBJECT', 'ENCODING', key)
+  if encoding == 'listpack' or encoding == 'ziplist' then
+    keepExpiry(key)
+    if select(2, pcall(noteDump, key)) == true then
+      whole = whole or {}
+      whole[nameOf(key)] = true
+      return true
+    end
+  end
+end
+
 local function keepField(key, field)
+  if whole and whole[nameOf(key)] then
+    return
+  end
+  local isDue = top > 0 and top % (4 * MANY_FIELDS) == 0 and log[top + 2 - 4 * MANY_FIELDS] == key
+  if isDue and log[top - 2] == key and keepSmallHash(key) then
+    return
+  end
   local value = read('HGET', key, field)
   if not value then
     return note('HDEL', key, field)

@@ -9,6 +9,7 @@ local function keepScore(key, member)
   else
     note('ZREM', key, member)
   end
+  return score
 end
 
 local function keepScores(key, members, from, step)
@@ -31,10 +32,16 @@ end
 
 --- After any flags, each member is the last of `width` arguments.
 local function addingScores(width)
+  local wasNew = false
   return function(name, ...)
-    local key, _, member, more = ...
-    if more == nil then
-      keepScore(key, member)
+    local key, score, member = ...
+    if select('#', ...) == 3 then
+      -- While members are new, the reply to NX says all that a question would.
+      if wasNew and raw(name, key, 'NX', score, member) == 1 then
+        note('ZREM', key, member)
+        return 1
+      end
+      wasNew = not keepScore(key, member)
     else
       local args, at = { ... }, 2
       while among(string.upper(tostring(args[at])), ' NX XX GT LT CH INCR ') do
@@ -57,13 +64,17 @@ end
 
 --- `range` is the command that reads what this one removes.
 local function removingRange(range)
-  return after(function(key, min, max)
+  return function(name, ...)
+    local key, min, max = ...
     local removed = read(range, key, min, max, 'WITHSCORES')
     if removed[1] then
       keepExpiry(key)
       noteRemoved(key, removed, 1)
+    elseif select('#', ...) == 3 then
+      return 0
     end
-  end)
+    return raw(name, ...)
+  end
 end
 
 local function keepLexicalRange(key, min, max)

@@ -38,6 +38,21 @@ local function finishTrim(key)
   until raw('XTRIM', key, unpack(words, 1, trim.limit and 5 or 3)) == 0 or trim.times == 0
 end
 
+--- Notes a collection's whole content. False if an ACL denies RESTORE, as -@dangerous does.
+local function noteDump(key)
+  if mayRestore == nil then
+    -- On a key that exists this probe writes nothing.
+    local answer = redis.pcall('RESTORE', key, 0, '').err
+    mayRestore = (string.find(answer, 'BUSYKEY') or string.find(answer, 'OOM ')) ~= nil
+  end
+  if mayRestore then
+    note(function(_, dump)
+      return dump and raw('RESTORE', key, 0, dump, 'REPLACE') or raw('DEL', key)
+    end, key, read('DUMP', key))
+  end
+  return mayRestore
+end
+
 --- `value` is what a protected GET gave for the key.
 local function saveKey(key, value)
   if not value then
@@ -47,16 +62,7 @@ local function saveKey(key, value)
     note('SET', key, value)
   else
     keepExpiry(key)
-    if mayRestore == nil then
-      -- An ACL with -@dangerous denies RESTORE. On a key that exists this probe writes nothing.
-      local answer = redis.pcall('RESTORE', key, 0, '').err
-      mayRestore = (string.find(answer, 'BUSYKEY') or string.find(answer, 'OOM ')) ~= nil
-    end
-    if mayRestore then
-      note(function(_, dump)
-        return dump and raw('RESTORE', key, 0, dump, 'REPLACE') or raw('DEL', key)
-      end, key, read('DUMP', key))
-    elseif not park('COPY', key) then
+    if not (noteDump(key) or park('COPY', key)) then
       refuse('This write', ', because Redis allows neither RESTORE nor COPY here')
     end
   end
