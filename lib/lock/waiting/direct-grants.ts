@@ -47,9 +47,9 @@ export class DirectGrants {
     return this.store.grantsAlone?.(key, options.replicas) ?? false;
   }
 
-  /** Whether the reservation is known to last for half of its time or more, and no longer than a lease. */
+  /** Whether the reservation is known to last for most of its time, and no longer than a lease. */
   allow(request: LockRequest, { fence, ms }: DirectGrant, { sentAt, mark }: Heartbeat): boolean {
-    const fresh = fence > mark && performance.now() - sentAt < ms / 2;
+    const fresh = fence > mark && performance.now() - sentAt < ms / 4;
     return fresh && ms <= request.options.lease && this.suit(request);
   }
 }
