@@ -2,7 +2,7 @@
 import { readFileSync } from 'node:fs';
 import { RateLimitService } from 'nestjs-interlock';
 import { ConnectionManager } from '../../lib/redis/connection-manager.js';
-import { BASE_SLOTS, childrenOf, spreadSlotFor } from '../../lib/redis/key-space.js';
+import { BASE_SLOTS, childrenOf, KeySpace, spreadSlotFor } from '../../lib/redis/key-space.js';
 import { statusesOf, useCli } from '../on-call/cli.js';
 import { recordingLogger } from '../support/app.js';
 import { onCleanup } from '../support/cleanup.js';
@@ -73,19 +73,25 @@ test('a Cluster that grows is spread while it is resharded, and no call fails', 
 test('a lock that is carried to a primary whose clock is 25 s fast keeps its holder', async () => {
   onCleanup(useFakeClocks());
   const cluster = await running(startCluster());
-  const { app, locks, keys } = await start(cluster);
-  app.get(ConnectionManager).spreader['round'] = () => {};
-  const names = neighbours(keys, 'k', 20);
-  const { primary } = await cluster.shardOf(keys.slotFor('k'));
+  const space = new KeySpace('', 'interlock', true);
+  const names = neighbours(space, 'k', 20);
+  const { primary } = await cluster.shardOf(space.slotFor('k'));
   const target = cluster.servers.find((server) => server !== primary);
   for (const slot of new Set(names.map(spreadSlotFor))) await cluster.moveSlot(slot, target);
   stepClock(target, 25_000);
+  const { app, locks, keys } = await start(cluster);
+  app.get(ConnectionManager).spreader['round'] = () => {};
+  // A new subscription renews every lease, and so would tell the holder early.
+  await locks.withLock('k', () => {});
+  await until(async () => (await onAll(cluster, (client) => client.pubsub('CHANNELS'))).flat()[0]);
+  await Promise.all(names.map((name) => locks.inspect(name)));
   const held = await Promise.all(names.map((name) => locks.acquire(name, { lease: '10s' })));
   // The rival boots too late to have seen the old slot, and asks before the holder knows of the new ones.
   await primary.client.set(keys.gateOf(keys.slotFor('k')), 'moving');
   const { locks: rival } = await start(cluster);
   const taken = Promise.all(names.map((name) => rival.tryAcquire(name)));
   await rival.inspect(names[0]);
+  expect(keys.format).toBe(1);
   keys.advance('spreading');
   expect((await taken).filter(Boolean)).toEqual([]);
   expect(await Promise.all(held.map((lock) => lock.release()))).not.toContain(false);
