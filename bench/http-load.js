@@ -19,8 +19,8 @@ const request = () => `GET / HTTP/1.1\r\nHost: 127.0.0.1\r\nIdempotency-Key: ${s
  * @param {number} port
  * @param {Round} round
  */
-export async function measureRoute(port, { callers, ms }) {
-  const sockets = Array.from({ length: callers }, () =>
+export async function measureRoute(port, round) {
+  const sockets = Array.from({ length: round.callers }, () =>
     connect({ host: '127.0.0.1', port, noDelay: true }),
   );
   await Promise.all(sockets.map((socket) => once(socket, 'connect')));
@@ -52,7 +52,7 @@ export async function measureRoute(port, { callers, ms }) {
   try {
     // A busy server accepts one connection a turn of its event loop, so all are in use before it is.
     await Promise.all(sockets.map(get));
-    return await measure(get, { callers, ms });
+    return await measure(get, round);
   } finally {
     clearImmediate(polling);
     for (const socket of sockets) socket.destroy();

@@ -8,7 +8,7 @@ const samples = new Float32Array(MAX_SAMPLES);
  * @param {Operation} operation
  * @param {Round & { first?: number }} round
  */
-export async function measure(operation, { callers, ms, first = 0 }) {
+export async function measure(operation, { callers, ms, calls = Infinity, first = 0 }) {
   const startedAt = performance.now();
   const endsAt = startedAt + ms;
   let next = first;
@@ -16,7 +16,7 @@ export async function measure(operation, { callers, ms, first = 0 }) {
   let longestMs = 0;
 
   async function caller() {
-    for (let before = performance.now(); before < endsAt;) {
+    for (let before = performance.now(); before < endsAt && count < calls;) {
       await operation(next++);
       const after = performance.now();
       samples[count++ % MAX_SAMPLES] = after - before;

@@ -8,7 +8,14 @@ import { measureRoute } from './http-load.js';
 /** @import { Figures, Measurement, Outcome, Round, Row } from './types.js' */
 
 const CALLERS = 128;
-const LONE_WARM_UP_MS = 1000;
+/** V8 optimizes by the count of calls, not by time. */
+const warmUp = (/** @type {number} */ callers) => ({
+  callers,
+  calls: 20_000,
+  ms: callers === 1 ? 1500 : 1000,
+});
+/** If a cold server meets full load, V8 takes all that a request allocates for long-lived. */
+const RAMP = { callers: 8, calls: 2000, ms: 1000 };
 
 /** @param {number[]} numbers */
 const median = (numbers) => numbers.toSorted((a, b) => a - b)[numbers.length >> 1];
@@ -42,6 +49,7 @@ async function startContestant(row, index, deployment) {
     fork(new URL('worker.js', import.meta.url), [setting], { execPath }),
   );
   const [{ port }] = await Promise.all(children.map(reply));
+  if (port) await measureRoute(port, RAMP);
   /** @param {Round} round */
   const ask = (round) => Promise.all(children.map((child) => (child.send(round), reply(child))));
   const counters = () =>
@@ -51,14 +59,19 @@ async function startContestant(row, index, deployment) {
    * @param {Round} round
    * @returns {Promise<Figures>}
    */
-  async function round({ callers: rowCallers, ms }) {
+  async function round({ callers: rowCallers, ...length }) {
     const callers = ownCallers ?? rowCallers;
     if (!row.keepsData) await deployment.flush();
     await row.beforeRound?.(deployment.client);
     const before = await counters();
     const parts = port
-      ? [{ ...(await measureRoute(port, { callers, ms })), ...(await ask({ callers, ms }))[0] }]
-      : await ask({ callers: Math.ceil(callers / processes), ms });
+      ? [
+          {
+            ...(await measureRoute(port, { callers, ...length })),
+            ...(await ask({ callers, ...length }))[0],
+          },
+        ]
+      : await ask({ callers: Math.ceil(callers / processes), ...length });
     /** @param {keyof Measurement} field */
     const most = (field) => Math.max(...parts.map((part) => part[field]));
     const count = sum(parts.map((part) => part.count));
@@ -98,10 +111,10 @@ export async function race(row, { rounds, ms, curve = row.curve ?? [row.callers 
   const deployment = await deploy(row.topology);
   /** @type {Awaited<ReturnType<typeof startContestant>>[]} */
   const contestants = [];
-  /** @param {number} callers @param {number} length */
-  const takeTurns = async (callers, length) => {
+  /** @param {Round} round */
+  const takeTurns = async (round) => {
     const figures = [];
-    for (const { round } of contestants) figures.push(await round({ callers, ms: length }));
+    for (const contestant of contestants) figures.push(await contestant.round(round));
     return figures;
   };
   try {
@@ -111,14 +124,13 @@ export async function race(row, { rounds, ms, curve = row.curve ?? [row.callers 
         contestants[index] = await startContestant(row, index, deployment);
       }),
     );
-    const length = ms * (row.lengthen ?? 1);
-    // Few callers make few calls, and V8 optimizes by the count of calls.
-    await takeTurns(curve[0], curve[0] < 16 ? Math.max(length, LONE_WARM_UP_MS) : length);
+    await takeTurns(warmUp(curve[0]));
     const outcomes = [];
     for (const callers of curve) {
       /** @type {Figures[][]} */
       const turns = [];
-      while (turns.length < rounds) turns.push(await takeTurns(callers, length));
+      while (turns.length < rounds)
+        turns.push(await takeTurns({ callers, ms: ms * (row.lengthen ?? 1) }));
       const results = row.contestants.map(({ name, role }, index) => ({
         name,
         role,

@@ -31,7 +31,6 @@ export interface Row extends Load {
   id: string;
   title: string;
   contestants: Contestant[];
-  target?: number;
   /** Set on a row that repeats another under other conditions, and names its table in the docs. */
   variant?: string;
   /** The counts of callers to run with, in place of `callers`. */
@@ -50,6 +49,8 @@ export interface Row extends Load {
 export interface Round {
   callers: number;
   ms: number;
+  /** Ends the round early, after this many calls. */
+  calls?: number;
 }
 
 /** What one process measured in a round. */

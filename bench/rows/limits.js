@@ -108,16 +108,8 @@ export const limitRows = [
     contestants: [ours({}, one), ...flexible(one)],
   },
   {
-    id: 'limit-denied',
-    title: 'limit, one subject, denied',
-    contestants: [
-      ours({ limit: 10 }, one),
-      ...flexible(one, { points: 10, inMemoryBlockOnConsumed: 10 }),
-    ],
-  },
-  {
     id: 'limit-flood',
-    title: 'flood of denied calls, 8 callers',
+    title: 'flood of denied calls on one subject',
     callers: 8,
     contestants: [
       ours({ limit: 10 }, one),

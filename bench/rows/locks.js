@@ -67,7 +67,6 @@ const semaphore = (key, size) =>
       (i) =>
         new Semaphore(client, key(i), size),
   );
-const peers = [...mutex(many), ...redlock((i) => [many(i)])];
 /** Auto-pipelining only delays a lock that passes from hand to hand, so it is left out here. */
 const contenders = [
   ours(one, undefined, oneMillisecond),
@@ -104,31 +103,31 @@ export const lockRows = [
   {
     id: 'lock',
     title: '`withLock`, 10,000 keys',
-    contestants: [ours(many), ...peers],
+    contestants: [ours(many), ...mutex(many), ...redlock((i) => [many(i)])],
   },
   {
     id: 'lock-decorator',
     title: '`@Locked`, 10,000 keys',
     contestants: [
       decorated(({ Locked }) => [Locked('user', { by: (id) => String(id) })], many),
-      ...peers,
+      ...mutex(many),
     ],
   },
   {
     id: 'lock-contended',
-    title: '64 callers in 4 processes on one lock, 1 ms of work',
+    title: '4 processes on one lock, 1 ms of work',
     callers: 64,
     processes: 4,
-    lengthen: 4,
+    lengthen: 3,
     contestants: contenders,
   },
   {
     id: 'lock-contended-distant',
-    title: '24 callers in 3 processes on one lock, 1 ms of work, 2 ms away',
+    title: '3 processes on one lock, 1 ms of work, 2 ms away',
     topology: 'distant',
     callers: 24,
     processes: 3,
-    lengthen: 4,
+    lengthen: 3,
     contestants: contenders,
   },
   {

@@ -114,7 +114,7 @@ export const onceRows = [
   },
   {
     id: 'once-tick',
-    title: 'a tick of `@OncePerTick`, one caller',
+    title: 'a tick of `@OncePerTick`',
     callers: 1,
     contestants: [tick, asRival(first, 'our `once.run`')],
   },

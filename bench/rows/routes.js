@@ -1,3 +1,4 @@
+import { setImmediate } from 'node:timers/promises';
 import { Controller, Get, UseGuards } from '@nestjs/common';
 import { Redis } from 'ioredis';
 import { classWith, interlock, interlockModule, moduleOf } from '../contestants.js';
@@ -12,15 +13,16 @@ const LIMIT = 1e9;
  * @param {string} platform
  * @param {ModuleMetadata['imports']} imports
  * @param {Decorator[]} decorators
+ * @param {() => Promise<unknown>} handler
  * @returns {Promise<number>}
  */
-async function serve(platform, imports, decorators) {
+async function serve(platform, imports, decorators, handler = async () => ({ ok: true })) {
   const { NestFactory } = await import('@nestjs/core');
   const adapter =
     platform === 'Fastify'
       ? new (await import('@nestjs/platform-fastify')).FastifyAdapter()
       : new (await import('@nestjs/platform-express')).ExpressAdapter();
-  const controller = classWith([Get(), ...decorators], async () => ({ ok: true }));
+  const controller = classWith([Get(), ...decorators], handler);
   Controller()(controller);
   const app = await NestFactory.create(moduleOf({ imports, controllers: [controller] }), adapter, {
     logger: ['error'],
@@ -70,6 +72,25 @@ const bare = (platform, role) => ({
   role,
   start: () => serve(platform, [], []),
 });
+
+/** @type {Promise<unknown> | undefined} */
+let turnEnd;
+/**
+ * Waiting for a batch has a server read many requests, and then write many responses. That is much
+ * faster than doing both in turn, so the most that a guarded route can reach is a bare one that does so.
+ * @param {string} platform
+ * @returns {Contestant}
+ */
+const batched = (platform) => ({
+  name: 'a bare route that answers in batches',
+  role: 'reference',
+  start: () =>
+    serve(platform, [], [], async () => {
+      await (turnEnd ??= setImmediate().then(() => (turnEnd = undefined)));
+      return { ok: true };
+    }),
+});
+
 /** @param {Api} api */
 const limited = ({ RateLimited }) => [RateLimited({ limit: LIMIT, window: '1m' })];
 
@@ -86,13 +107,18 @@ export const routeRows = [
     id: platform.toLowerCase(),
     title: `guarded route on ${platform}`,
     lengthen: 2,
-    contestants: [ours(platform, limited), ...throttler(platform), bare(platform, 'reference')],
+    contestants: [
+      ours(platform, limited),
+      ...throttler(platform),
+      bare(platform, 'reference'),
+      batched(platform),
+    ],
   })),
   {
     id: 'fastify-locked',
     title: '`@Locked` with `byRequest` on Fastify',
     lengthen: 2,
-    contestants: [ours('Fastify', locked), bare('Fastify', 'baseline')],
+    contestants: [ours('Fastify', locked), bare('Fastify', 'baseline'), batched('Fastify')],
   },
   {
     id: 'fastify-idempotent',

@@ -24,12 +24,17 @@ export function variantsOf(rows) {
   const vary = (ids, suffix, conditions) =>
     Object.entries(ids).map(([name, id]) => {
       const [row] = rows.filter((one) => one.id === id);
-      return { ...row, ...conditions, id: `${name}-${suffix}`, variant: suffix };
+      // To save time, these have only the first peer, with its two settings. It is the fastest.
+      const contestants = row.contestants.slice(0, 3);
+      return { ...row, ...conditions, contestants, id: `${name}-${suffix}`, variant: suffix };
     });
   return [
     ...vary(MAIN, 'curve', { curve: CURVE }),
     ...vary(MAIN, 'distant', { topology: 'distant', curve: [16, 128] }),
-    ...vary(MAIN, 'replica', { topology: 'replicated', curve: [1, 128] }),
+    ...vary({ ...MAIN, 'script-read': 'script-read' }, 'replica', {
+      topology: 'replicated',
+      curve: [1, 128],
+    }),
     ...vary(ON_NODE_24, 'node24', { node: 24 }),
   ];
 }
