@@ -63,6 +63,8 @@ export function lockCallers({
   let taken = 0;
   const own = () => hold([['own', settings.worker, taken++]], 0, { lease: 3_600_000 });
   const brief = () => random.below(3);
+  /** Its lease is just long enough for a waiter to start on the message that wakes it. */
+  const direct = () => hold([['direct', random.below(2)]], brief(), { lease: 2000 });
   const pair = () => random.shuffle([0, 1, 2, 3, 4, 5]).slice(0, 2);
   const transfer = () =>
     hold(
@@ -77,6 +79,7 @@ export function lockCallers({
   ];
   return [
     [4, exclusive('hot', 4, brief)],
+    [4, direct],
     [24, exclusive('item', 200, brief)],
     [1, exclusive('long', 2, () => 500 + random.below(800))],
     [2, lasting],
