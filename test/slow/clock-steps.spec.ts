@@ -66,3 +66,21 @@ test('a move to a server whose clock is behind takes the deadline along', async 
   expect(await other.client.get('n')).toBeNull();
   expect(lines.join()).toMatch(/stepped 3600\.0 s back/);
 });
+
+test('a receipt that has moved to a server whose clock is behind outlives its deadline', async () => {
+  const other = await startRedis();
+  stepClock(other, -3000);
+  const { server, proxy, add } = await setUp({ timeout: 4000 });
+  await add();
+  const writtenAt = Date.now();
+  proxy.target = other;
+  proxy.reset();
+  // By the new clock, the receipt then seems to have been written a moment ago.
+  await until(() => Date.now() - writtenAt > 3200);
+  // As in a migration of its slot, a key keeps the time that it has left.
+  const receipts = await server.client.keys('*:receipt:*');
+  await server.client.migrate(other.host, other.port, '', 0, 1000, 'REPLACE', 'KEYS', ...receipts);
+  await add();
+  const left = await Promise.all(receipts.map((key) => other.client.pttl(key)));
+  expect(Math.max(...left)).toBeGreaterThan(3000);
+});

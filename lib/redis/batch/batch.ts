@@ -14,7 +14,7 @@ import type { Argument, BatchScript, Operation } from './batch-script.js';
 import { RespWriter } from './resp-writer.js';
 
 /** That of the first argument, which `lua/batch.lua` describes. */
-const HEADER_SIZE = 42;
+const HEADER_SIZE = 44;
 
 const widthOf = (operations: readonly Operation[]) =>
   operations.reduce((sum, { width = 1 }) => sum + width, 0);
@@ -138,6 +138,7 @@ export class Batch<Op extends Operation> extends Request {
     header.writeDoubleLE(this.serverDeadline, 32);
     header[40] = index ? 1 : 0;
     header[41] = gate ? 1 : 0;
+    header.writeUInt16LE(Math.round(connection.serverTime(0) / MIN_STEP_MS) & 0xffff, 42);
     if (this.importing && this.queue.move!.introduces(script.lua)) this.sendSource = true;
     const { source, sha } = this.importing ? forImporter(script.lua) : script.lua;
     const command = this.sendSource ? 'eval' : 'evalsha';

@@ -2,7 +2,7 @@
 --
 -- KEYS[1]  the receipt, which holds the reply of the last batch that used it. `run` may delete or
 --          overwrite it, but must not change its expiry
--- ARGV[1]  five doubles and two bytes, with times in Redis's milliseconds:
+-- ARGV[1]  five doubles, two bytes and a short, with times in Redis's milliseconds:
 --          id        the batch's, or 0 if it only reads. It then gets no receipt, and may run again
 --          previous  that of the batch before it, if that was still unanswered. Its receipt is then
 --                    the last of KEYS
@@ -13,6 +13,7 @@
 --                    the other KEYS
 --          gated     1 if the slot may be retired. The key that says so (see spread.lua) is then the
 --                    very last
+--          clock     tells this server's clock from one that is set differently
 --
 -- serve(prefetch, run) calls run(now, values, micros), where values[i] is the string at KEYS[i] for
 -- 1 < i <= prefetch, and `now` and `micros` are Redis's time. `run` returns a list without holes,
@@ -23,14 +24,15 @@
 --@include expiries.lua
 
 -- A receipt is two MessagePack values: a short string, which has one byte before it, and the reply.
--- The string has the batch's id, negative unless all was done, and the time until which it is kept.
-local RECEIPT_HEAD, STORED_HEAD, STORED_HEAD_SIZE = '<i6i6', '<xi6i6', 13
+-- The string has the batch's id, negative unless all was done, the time until which it is kept, and
+-- by which clock. A key that goes to another server keeps the time that it has left, not its end.
+local RECEIPT_HEAD, STORED_HEAD, STORED_HEAD_SIZE = '<i6i6H', '<xi6i6H', 15
 -- A receipt outlives the deadline by between one and two of these. So a copy that finds none was never
 -- run or is too late, and most batches need not move the expiry, which doubles the cost of a write.
 local RECEIPT_MARGIN_MS = 1000
 
-local batch_id, previous_id, earliest, latest, deadline, evicts, gated =
-  struct.unpack('<dddddBB', ARGV[1])
+local batch_id, previous_id, earliest, latest, deadline, evicts, gated, clock_id =
+  struct.unpack('<dddddBBH', ARGV[1])
 local gate = gated == 1 and table.remove(KEYS)
 local records_index = evicts == 1 and table.remove(KEYS)
 local previous_receipt = previous_id > 0 and table.remove(KEYS)
@@ -57,8 +59,8 @@ local function serve(prefetch, run)
   local values, previous
   if prefetch == 1 then
     -- A user's script may have left a large reply, and Lua hashes every byte of what it is given.
-    values = { batch_id > 0 and call('GETRANGE', keys[1], '0', '12') }
-    previous = previous_receipt and call('GETRANGE', previous_receipt, '0', '12')
+    values = { batch_id > 0 and call('GETRANGE', keys[1], '0', '14') }
+    previous = previous_receipt and call('GETRANGE', previous_receipt, '0', '14')
   else
     values = call('MGET', unpack(keys, 1, prefetch < 1000 and prefetch or 1000))
     for from = 1001, prefetch, 1000 do
@@ -69,9 +71,9 @@ local function serve(prefetch, run)
     end
     previous = previous_receipt and call('MGET', previous_receipt)[1]
   end
-  local stored_id, kept_until = 0, 0
+  local stored_id, kept_until, kept_by = 0, 0, nil
   if values[1] and #values[1] >= STORED_HEAD_SIZE then
-    stored_id, kept_until = unpack_from(STORED_HEAD, values[1])
+    stored_id, kept_until, kept_by = unpack_from(STORED_HEAD, values[1])
   end
   local in_turn = not previous_receipt
     or previous
@@ -102,12 +104,18 @@ local function serve(prefetch, run)
       -- This write of nothing goes to no replica, and shows whether the server has become one.
       local probe = redis.pcall('SETRANGE', keys[1], '0', '')
       stored = type(probe) == 'table' and string.find(probe.err, 'READONLY') and probe or {}
-    elseif kept_until <= keep_until and kept_until >= keep_until - RECEIPT_MARGIN_MS then
-      local receipt = cmsgpack.pack(struct.pack(RECEIPT_HEAD, id, kept_until), for_copies or reply)
+    elseif
+      kept_by == clock_id
+      and kept_until <= keep_until
+      and kept_until >= keep_until - RECEIPT_MARGIN_MS
+    then
+      local receipt =
+        cmsgpack.pack(struct.pack(RECEIPT_HEAD, id, kept_until, clock_id), for_copies or reply)
       stored = redis.pcall('SET', keys[1], receipt, 'XX', 'KEEPTTL')
     end
     if not stored then
-      local receipt = cmsgpack.pack(struct.pack(RECEIPT_HEAD, id, keep_until), for_copies or reply)
+      local receipt =
+        cmsgpack.pack(struct.pack(RECEIPT_HEAD, id, keep_until, clock_id), for_copies or reply)
       stored = keep(keys[1], receipt, now, keep_until - now, redis.pcall)
     end
     -- A full Redis refuses only a script's first write, so such a batch has changed nothing.
