@@ -32,6 +32,16 @@ test('a string never reaches the count or the block of a list', async () => {
   expect([admitted(decisions), (await limiter.peek(api, ['admin', 1])).remaining]).toEqual([2, 0]);
 });
 
+test('a string and a list in one decision are each charged once', async () => {
+  const { limiter } = await startLimiter(server);
+  const subjects = ['admin:1', ['admin', 1]];
+  const { allowed } = await limiter.consumeAll(
+    subjects.map((subject) => ({ policy: api, subject })),
+  );
+  const after = await Promise.all(subjects.map((subject) => limiter.peek(api, subject)));
+  expect([allowed, ...after.map(({ remaining }) => remaining)]).toEqual([true, 1, 1]);
+});
+
 test('a reported subject names the same count when it is passed back', async () => {
   const { app, limiter } = await startLimiter(server);
   let reported;

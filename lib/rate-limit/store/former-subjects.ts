@@ -7,7 +7,12 @@ import type { LimitJob } from './limit-store.js';
  */
 export function withFormerSubjects(job: LimitJob): LimitJob[] {
   const { action, checks } = job;
-  const owners = checks.filter(({ formerSubject }) => formerSubject !== undefined);
+  // A former spelling can be another check's own, and a decision charges each count in one step.
+  const own = checks.length > 1 && new Set(checks.map((c) => c.policy.keyPrefix + c.subject));
+  const owners = checks.filter(
+    ({ policy, formerSubject }) =>
+      formerSubject !== undefined && !(own && own.has(policy.keyPrefix + formerSubject)),
+  );
   const formers = owners.map(({ policy, formerSubject, cost, waitMs, stamp, untilMore }) =>
     Object.assign(new Check(policy, formerSubject!, cost), {
       waitMs,
