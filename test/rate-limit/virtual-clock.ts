@@ -6,6 +6,11 @@ import { lua } from '../../lib/redis/batch/batch-script.js';
 const SOURCE = `
 local real, clock = redis, tonumber(ARGV[3])
 local redis = { pcall = real.pcall }
+-- Dragonfly's Lua refuses to write a fraction as an integer, where Redis's truncates it.
+local string = setmetatable({ format = function(form, number)
+  assert(number % 1 == 0)
+  return string.format(form, number)
+end }, { __index = string })
 function redis.call(command, ...)
   if command ~= 'SET' then return real.call(command, ...) end
   local key, value, option, ms = ...

@@ -20,6 +20,7 @@ describe('a corrupt limit value', () => {
 
   test.each([
     ['a torn tail', 'sliding-window', stateWith({}, 'torn')],
+    ['a start that is no number', 'fixed-window', stateWith({ since: NaN })],
     ['an endless block', 'fixed-window', stateWith({ blocked: Infinity })],
     ['a count that is no number', 'sliding-window', stateWith({ used: NaN })],
     ['an endless rate', 'token-bucket', stateWith({ rate: Infinity })],

@@ -34,6 +34,10 @@ end
 
 if used > 0 and action ~= RESET then
   advance()
-elseif used > 0 and not pcall(advance) then
-  used = 0
+elseif used > 0 then
+  local ran, endsInTime = pcall(function()
+    advance()
+    return used == 0 or freeAt(used) < OUT_OF_RANGE
+  end)
+  used = ran and endsInTime and used or 0
 end

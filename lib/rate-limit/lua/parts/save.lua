@@ -9,7 +9,7 @@ elseif idleAt > expiresAt or isBlocked then
   if expiresAt - now ~= lastLifetime then
     -- Redis counts from a whole millisecond, which may be just before `now`.
     lastLifetime = expiresAt - now
-    lastLifetimeText = string.format('%d', (lastLifetime + 1999) / 1000)
+    lastLifetimeText = string.format('%d', math.ceil(lastLifetime / 1000) + 1)
   end
   expiresAt, writes[key] = isBlocked and -now or expiresAt, lastLifetimeText
 elseif not writes[key] then
