@@ -62,9 +62,9 @@ describe('seat holds', () => {
     await seats.hold('opera', ['A1', 'A2'], 'ann');
     await redis.pexpire(keyOf('A2'), 1);
     await until(async () => !(await redis.exists(keyOf('A2'))));
-    expect(await statusOf(seats.sell('opera', ['A1', 'A2'], 'ann'))).toBe(410);
+    expect(await statusOf(seats.sell('opera', ['A1', 'A2'], 'ann', 'pay-1'))).toBe(410);
     await seats.hold('opera', ['A2'], 'bob');
-    expect(await statusOf(seats.sell('opera', ['A1', 'A2'], 'ann'))).toBe(410);
+    expect(await statusOf(seats.sell('opera', ['A1', 'A2'], 'ann', 'pay-1'))).toBe(410);
 
     expect(await redis.mget(keyOf('A1'), keyOf('A2'))).toEqual(['held:ann', 'held:bob']);
     const ttl = await redis.ttl(keyOf('A1'));
@@ -74,10 +74,18 @@ describe('seat holds', () => {
   test('a sale is for good, and can be repeated', async () => {
     const { services, redis } = await twoInstances(SeatsService);
     await services[0].hold('opera', ['A1'], 'ann');
-    await atOnce(2, (i) => services[i].sell('opera', ['A1'], 'ann'));
+    await atOnce(2, (i) => services[i].sell('opera', ['A1'], 'ann', 'pay-1'));
     expect(await statusOf(services[1].hold('opera', ['A1'], 'bob'))).toBe(409);
-    expect(await statusOf(services[1].sell('opera', [], 'bob'))).toBe(400);
-    expect([await redis.get(keyOf('A1')), await redis.ttl(keyOf('A1'))]).toEqual(['sold:ann', -1]);
+    expect(await statusOf(services[1].sell('opera', [], 'bob', 'pay-2'))).toBe(400);
+    expect(await redis.get(keyOf('A1'))).toBe('sold:pay-1');
+    expect(await redis.ttl(keyOf('A1'))).toBe(-1);
+  });
+
+  test('of two payments by one buyer, only one gets the seats', async () => {
+    const { services } = await twoInstances(SeatsService);
+    await services[0].hold('opera', ['A1', 'A2'], 'ann');
+    const sell = (i) => statusOf(services[i].sell('opera', ['A1', 'A2'], 'ann', `pay-${i}`));
+    expect(tally(await atOnce(2, sell))).toEqual({ ok: 1, 410: 1 });
   });
 });
 
@@ -98,10 +106,10 @@ describe('a cache stampede', () => {
     expect(queries).toHaveLength(2);
   });
 
-  test('an error is not cached, and a missing product is', async () => {
+  test.each([null, undefined])('an error is not cached, and a result of %s is', async (nothing) => {
     const { services, queries } = await start(async () => {
       if (queries.length === 1) throw new Error('The database is down');
-      return null;
+      return nothing;
     });
     await expect(services[0].get('tea')).rejects.toThrow('The database is down');
     expect([await services[1].get('tea'), await services[0].get('tea')]).toEqual([null, null]);

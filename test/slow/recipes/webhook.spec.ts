@@ -9,9 +9,9 @@ import { startInstance } from './support.js';
 
 passport.use(signature);
 
-async function deliver(url, { sentAt = 0, signed = 'right' } = {}) {
+async function deliver(url, { id = 'event-1', sentAt = 0, signed = 'right' } = {}) {
   const headers = { 'content-type': 'application/json', 'x-signature': signed };
-  const body = JSON.stringify({ id: 'event-1', orderId: 'order-1', sentAt });
+  const body = JSON.stringify({ id, orderId: 'order-1', sentAt });
   return (await fetch(`${url}/webhooks`, { method: 'POST', headers, body })).status;
 }
 
@@ -35,6 +35,18 @@ test('20 deliveries at once, with changing bodies, ship once', async () => {
   const { urls, shipped } = await start();
   const statuses = await atOnce(20, (i) => deliver(urls[i % 2], { sentAt: i }));
   expect([tally(statuses), shipped]).toEqual([{ 201: 20 }, ['order-1']]);
+});
+
+test('events with different ids ship their one order once', async () => {
+  const { urls, shipped } = await start();
+  const statuses = await atOnce(4, (i) => deliver(urls[i % 2], { id: `event-${i}` }));
+  expect([tally(statuses), shipped]).toEqual([{ 201: 4 }, ['order-1']]);
+});
+
+test('a delivery with no body is a 400', async () => {
+  const { urls } = await start();
+  const request = { method: 'POST', headers: { 'x-signature': 'right' } };
+  expect((await fetch(`${urls[0]}/webhooks`, request)).status).toBe(400);
 });
 
 test('a delivery with a wrong signature neither uses the id up nor gets the answer', async () => {
