@@ -262,6 +262,21 @@ export function scheduleOf(cron: CronOptions, discovery: DiscoveryService): Cron
   return undefined;
 }
 
+/** The scheduler logs whatever a job throws. This keeps from that log the errors which `take` takes. */
+export function divertJobErrors(
+  discovery: DiscoveryService,
+  take: (error: unknown) => boolean,
+): void {
+  type Explorer = { logger?: { error(...args: unknown[]): void } };
+  for (const { logger } of providersNamed<Explorer>(discovery, 'ScheduleExplorer')) {
+    if (!logger) continue;
+    const log = logger.error.bind(logger);
+    logger.error = (...args) => {
+      if (!take(args[0])) log(...args);
+    };
+  }
+}
+
 /** Whether a RabbitMQ channel was opened with `noAck: false`. Before 11.1.4, Nest does not tell. */
 export function acknowledgesByHand(modules: ModulesContainer, channel: object): boolean {
   let byHand = false;

@@ -1,7 +1,7 @@
 import { Injectable } from '@nestjs/common';
-import { Cron, Interval, ScheduleModule } from '@nestjs/schedule';
-import { InterlockEvents, OncePerTick } from 'nestjs-interlock';
-import { startApp } from '../support/app.js';
+import { Cron, Interval, ScheduleModule, SchedulerRegistry } from '@nestjs/schedule';
+import { InterlockEvents, Locked, OncePerTick } from 'nestjs-interlock';
+import { recordingLogger, startApp } from '../support/app.js';
 import { startProcess } from '../support/processes.js';
 import { startProxy, startRedis } from '../support/servers.js';
 import { failureOf, gate, until } from '../support/waiting.js';
@@ -86,6 +86,30 @@ test('a dead run keeps later ticks out for one lease', async () => {
   await schedule(ran.open, options);
   await ran;
   expect(await redis.client.zcard('interlock:expiries:runs')).toBeGreaterThan(0);
+});
+
+test('ticks in an outage log one warning, and a job that throws is still logged', async () => {
+  const proxy = await startProxy(redis);
+  @Injectable()
+  class Jobs {
+    @Cron('0 0 1 1 *', { name: 'tick' }) @OncePerTick() async tick() {}
+    @Cron('0 0 1 1 *', { name: 'locked' }) @Locked('job') async locked() {}
+    @Cron('0 0 1 1 *', { name: 'broken' }) async broken() {
+      throw new Error('A bug');
+    }
+  }
+  const logger = recordingLogger();
+  const setup = { imports: [ScheduleModule.forRoot()], providers: [Jobs], logger };
+  const app = await startApp({ redis: proxy.url, timeout: 300 }, setup);
+  proxy.refuse();
+  const jobs = [...app.get(SchedulerRegistry).getCronJobs().values()];
+  for (const job of jobs) job.waitForCompletion = true;
+  for (const job of [...jobs, ...jobs]) await job.fireOnTick();
+  const count = (text) => logger.lines.filter((line) => line.includes(text)).length;
+  expect(['Repeats are not logged', 'RedisUnavailableError', 'A bug'].map(count)).toEqual([
+    1, 0, 2,
+  ]);
+  expect((await failureOf(app.get(Jobs).tick())).code).toBe('REDIS_UNAVAILABLE');
 });
 
 test('on anything but a @Cron method it fails the boot', async () => {

@@ -1,6 +1,7 @@
 import { Inject, Injectable } from '@nestjs/common';
 import type { OnApplicationBootstrap } from '@nestjs/common';
 import { ApplicationConfig, DiscoveryService } from '@nestjs/core';
+import { InterlockError } from '../../common/errors.js';
 import { globalMessageGuard, heartbeatInterceptor, messageGuard } from '../brokers.js';
 import * as nest from '../internals.js';
 import { DecoratedMethod } from '../decorated-method.js';
@@ -48,5 +49,11 @@ export class ErrorBinder implements OnApplicationBootstrap {
     for (const schema of nest.graphqlSchemas<Schema>(this.discovery)) {
       convertResolverErrors(schema, this.reporter);
     }
+    // In an outage, each tick of each job would log the whole error on every instance.
+    nest.divertJobErrors(this.discovery, (error) => {
+      const isOutage = error instanceof InterlockError && error.getStatus() === 503;
+      if (isOutage) this.reporter.report(error, undefined);
+      return isOutage;
+    });
   }
 }
