@@ -16,7 +16,7 @@ export function spawnSample(command, args, { env, ...options } = {}) {
     /** @param {Buffer} chunk */
     const read = (chunk) => {
       instance.log += chunk.toString();
-      const [, url] = /The sale is at (http:[\d./:]+)/.exec(instance.log) ?? [];
+      const [, url] = /The app is at (http:[\d./:]+)/.exec(instance.log) ?? [];
       if (url) resolve(url);
     };
     child.stdout.on('data', read);

@@ -6,6 +6,8 @@ import { drawOrders, labelOf } from './orders.js';
 import { known, onChange, redraw, refresh, setBuyer } from './store.js';
 
 const DOUBLE_CLICK_MS = 1000;
+/** Spaces and invisible characters, which the server takes for no name. */
+const BLANK = /^[\p{White_Space}\p{Default_Ignorable_Code_Point}]*$/u;
 
 const tell = noticeIn(byId('answer'));
 /** The step that is under way for an order, by the order's label. */
@@ -55,7 +57,8 @@ async function settleOrder(order, step) {
   steps.delete(label);
   redraw();
   const isClosed = known.orders?.some((one) => labelOf(one) === label && one.status !== 'created');
-  if (answer.ok || isClosed) return;
+  // A closed order speaks for itself, unless it closed the other way and so refused this step.
+  if (answer.ok || (isClosed && answer.status !== 409)) return;
 
   // The visitor may have taken another name meanwhile, so this names the order.
   const after = snapshot();
@@ -68,11 +71,16 @@ async function settleOrder(order, step) {
 export function setUpShop() {
   const name = byId('buyer');
   onChange(() => drawOrders(known, steps, settleOrder));
+  const readName = () => {
+    const isBlank = BLANK.test(name.value);
+    name.setCustomValidity(isBlank ? 'Type a name.' : '');
+    setBuyer(isBlank ? '' : name.value.trim());
+  };
   name.value = localStorage.getItem('buyer') ?? name.value;
-  setBuyer(name.value.trim());
+  readName();
   name.addEventListener('input', () => {
     localStorage.setItem('buyer', name.value);
-    setBuyer(name.value.trim());
+    readName();
   });
   byId('buy').addEventListener('submit', (event) => {
     event.preventDefault();

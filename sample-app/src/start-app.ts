@@ -11,6 +11,7 @@ export async function startApp(): Promise<INestApplication> {
   describeApi(app);
   // Loopback only, for as long as the guards are stand-ins.
   await app.listen(config.PORT, '127.0.0.1');
-  Logger.log(`The sale is at ${await app.getUrl()}`, 'FlashSale');
+  const url = await app.getUrl();
+  Logger.log(`The app is at ${url} and its API pages at ${url}/docs`, 'FlashSale');
   return app;
 }

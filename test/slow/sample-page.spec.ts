@@ -132,6 +132,24 @@ describeInBrowser("the sample's page", () => {
     expect(await textOf('#answer')).toBe('');
   });
 
+  test('says that a cancellation was refused, when a payment got there first', async () => {
+    const { page, cancel, shows, order, authorization } = await buyer('torn');
+    partners.plan[authorization] = 'hang';
+    const paying = app.pay('demo', order);
+    const call = await until(() => partners.callsTo(authorization)[0]);
+    await Promise.all([page.waitForRequest('**/cancellation'), cancel.click()]);
+    call.response.end('true');
+    await paying;
+    await shows('#orders', 'Paid');
+    await shows('#answer', /of torn: .*paid.*409/);
+  });
+
+  test('takes a name of invisible characters for none', async () => {
+    const { page, shows } = await as('\u200b');
+    await shows('#no-orders', 'Type a name');
+    expect(await page.locator('#buyer:invalid').count()).toBe(1);
+  });
+
   test('shows that an order has expired, and drops the refusal that it caused', async () => {
     const { buy, pay, shows, textOf, order } = await buyer('idle');
     // Held down for longer than a double click can take.
