@@ -11,9 +11,10 @@
 -- ARGV[5..]  the extras
 -- Last ARGV  a letter if no record may be added (see records.ts), and then the stamp that the locks'
 --            generation.lua describes
--- Reply      one entry an operation: what its action gives, or FAILED and the text of an error
+-- Reply      one entry an operation: what its action gives, or FAILED and the text of an error. One
+--            that has simply begun or finished gives the generation, and if all have, that is all
 --@include ../../redis/lua/batch.lua
---@include ../../lock/lua/parts/generation.lua
+--@include ../../lock/lua/parts/state.lua
 --@include parts/layout.lua
 
 local BATCH, GROUP = '<I4B', '<I4BBBdddd'
@@ -129,7 +130,7 @@ local function run(values)
         else
           call('SET', key, value, 'PX', ends)
         end
-        finished[#finished + 1], result = key, 1
+        finished[#finished + 1], result = key, generation
       end
 
       if not result then
@@ -145,7 +146,9 @@ local function run(values)
         others = others or {}
         others[#others + 1] = { at, terms, token, fingerprint, extra }
       end
-      reply[at - 2] = result or 0
+      if result ~= generation then
+        reply[at - 2] = result or 0
+      end
     end
     index = index + size
   end
@@ -154,6 +157,12 @@ local function run(values)
     save_running(strings, entries)
   end
   forget_expiries(keys[key_count + 1], finished)
+  if not next(reply) then
+    return { generation }
+  end
+  for at = 1, key_count - 2 do
+    reply[at] = reply[at] or generation
+  end
   if others then
     apply_all(others, values, reply)
   end
@@ -178,6 +187,7 @@ return serve(key_count, function(time, values, time_micros)
   local save_generation
   generation, mark = tonumber(stamp), 0
   if stamp ~= values[2] then
+    --@include ../../lock/lua/parts/generation.lua
     generation, save_generation = read_generation(KEYS[2], values[2], stamp)
   end
   refusal = letter ~= '' and { REFUSED, letter } or refusal

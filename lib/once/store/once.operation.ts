@@ -46,6 +46,9 @@ export interface Receiver {
   failed(error: Error): void;
 }
 
+/** A batch's reply has only one entry if that is every operation's. */
+const resultAt = (reply: readonly unknown[], at: number) => reply[reply.length === 1 ? 0 : at];
+
 export class OnceOperation implements Operation {
   /** Set by a store whose replies can stand for errors. */
   reader: { errorIn(result: unknown): Error | undefined } | undefined = undefined;
@@ -63,15 +66,16 @@ export class OnceOperation implements Operation {
 
   /** A start, and every change that its caller goes on to rely on. */
   needsReplicas(reply: readonly unknown[], at: number): boolean {
-    const result = reply[at];
+    const result = resultAt(reply, at);
     if (typeof result === 'number') return result > 0;
     return this.terms.action !== OnceAction.begin || (result as unknown[])[0] === STARTED;
   }
 
   settle(reply: readonly unknown[], at: number, sentAt: number): void {
-    const error = this.reader?.errorIn(reply[at]);
+    const result = resultAt(reply, at);
+    const error = this.reader?.errorIn(result);
     if (error) this.receiver.failed(error);
-    else this.receiver.answered(reply[at], sentAt);
+    else this.receiver.answered(result, sentAt);
   }
 
   fail(error: Error): void {
