@@ -15,6 +15,13 @@ const policies = [
   ...ALGORITHMS.map((algorithm) => ({ algorithm, window: HOUR })),
   { window: { calendar: 'hour' } },
   { window: HOUR, blockFor: HOUR / 10 },
+  // The token bucket's count again, under another limit.
+  {
+    name: `mixed${ALGORITHMS.indexOf('token-bucket')}`,
+    algorithm: 'token-bucket',
+    window: HOUR,
+    limit: 12,
+  },
 ].map((more: any, i) => parsePolicy({ name: `mixed${i}`, limit: 8, ...more }, '', 'reject'));
 
 const item = fc.record({

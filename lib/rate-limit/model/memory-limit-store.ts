@@ -86,9 +86,12 @@ function decide(checks: readonly Check[], counts: Count[], now: number, charging
   counts.forEach((count, i) => demands.set(count, (demands.get(count) ?? 0) + checks[i]!.cost));
   checks.forEach((check, i) => judge(check, counts[i]!, demands.get(counts[i]!)!, now, charging));
   if (!charging || !allFit(checks)) return;
-  for (const [i, { cost, policy, running }] of checks.entries()) {
-    counts[i]!.charge(cost, policy);
-    counts[i]!.running += running;
+  for (const [i, { policy, running }] of checks.entries()) {
+    const count = counts[i]!;
+    // The first limit that names a count pays for all that do.
+    count.charge(demands.get(count)!, policy);
+    demands.set(count, 0);
+    count.running += running;
   }
 }
 
