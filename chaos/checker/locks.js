@@ -37,7 +37,8 @@ function excuseFor(history, older, newer) {
   /** @param {number} from */
   const stalled = (from) => history.stalledMs(older.worker, from, older.to);
   const couldExpire = newer.from >= older.start + (older.lease ?? LEASE);
-  const asleep = stalled(newer.from) > Math.max(0, older.to - newer.from - WAKING_MS);
+  // The newer hold may begin while the older one's process is waking.
+  const asleep = stalled(newer.from - WAKING_MS) > Math.max(0, older.to - newer.from - WAKING_MS);
   if (couldExpire && asleep) return 'overlap with a paused holder';
 
   const write = { slot: older.slot, start: older.start, end: older.to };
