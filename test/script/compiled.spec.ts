@@ -35,6 +35,7 @@ describe("what is concluded from a script's text", () => {
     `local c = redis.pcall c('SET', 'k', 'new') error('undo')`,
     `local c = redis.call for _, c in ipairs({ error }) do ${SET} c('undo') end`,
     `${SET} local redis = { call = function(_, why) error(why) end } redis.call('GET', 'undo')`,
+    `if false then ${SET} end redis.pcall('set', 'k', 'new') error('undo')`,
     `pcall(server.call, 'SET', 'k', 'new') error('undo')`,
   ])('the write is undone: %s', async (lua) => {
     await redis.set('k', 'old');
@@ -69,7 +70,7 @@ describe("what is concluded from a script's text", () => {
     `_G.ARGV[2] = 'x'`,
   ])('no call sees what another did to its input: %s', async (change) => {
     const echo = script(`local seen = { KEYS[1], #ARGV, unpack(ARGV) } ${change} return seen`);
-    const inputs = [...'aaabcc'].map((key, i) => ({ keys: [key], args: [`${i}`] }));
+    const inputs = 'aaabcc'.split('').map((key, i) => ({ keys: [key], args: [`${i}`] }));
     await scripts.run(echo, inputs[0]);
     expect(await Promise.all(inputs.map((input) => scripts.run(echo, input)))).toEqual(
       inputs.map(({ keys, args }) => [...keys, 1, ...args]),

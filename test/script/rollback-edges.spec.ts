@@ -65,10 +65,10 @@ test('new and old members of a sorted set are told apart, in any order', async (
   await redis.zadd('z', 1, 'b', 1, 'e');
   const add = `local added = {}
     for i, member in ipairs(ARGV) do added[i] = redis.call('ZADD', 'z', i + 1, member) end`;
-  await failureOf(run(`${add} error('undo')`, [], [...'acbdfea']));
+  await failureOf(run(`${add} error('undo')`, [], 'acbdfea'.split('')));
   expect(await redis.zrange('z', 0, -1, 'WITHSCORES')).toEqual(['b', '1', 'e', '1']);
-  expect(await run(`${add} return added`, [], [...'acbdfea'])).toEqual([1, 1, 0, 1, 1, 0, 0]);
-  expect(await redis.zrange('z', 0, -1)).toEqual([...'cbdfea']);
+  expect(await run(`${add} return added`, [], 'acbdfea'.split(''))).toEqual([1, 1, 0, 1, 1, 0, 0]);
+  expect(await redis.zrange('z', 0, -1)).toEqual('cbdfea'.split(''));
 });
 
 test('keys that are long Lua numbers are told apart', async () => {

@@ -1,4 +1,4 @@
-/** A name, a literal or an operator of Lua 5.1, and its place in the text. */
+/** A name, a literal or an operator of Lua, and its place in the text. */
 export interface Token {
   readonly text: string;
   readonly at: number;
@@ -8,7 +8,7 @@ const LONG_BRACKETS = String.raw`\[(?<level>=*)\[[^]*?(?:\]\k<level>\]|$)`;
 const QUOTED = String.raw`"(?:\\[^]|[^"\\\n])*"?|'(?:\\[^]|[^'\\\n])*'?`;
 const WORD = String.raw`\.?\d[\d.]*(?:[eE][+-])?\w*|\w+`;
 const TOKEN = new RegExp(
-  String.raw`(?:--)?${LONG_BRACKETS}|--[^\n]*|${QUOTED}|${WORD}|[=~<>]=|\.{2,3}|\S`,
+  String.raw`(?:--)?${LONG_BRACKETS}|--[^\n]*|${QUOTED}|${WORD}|[=~<>]=|::|\.{2,3}|\S`,
   'g',
 );
 

@@ -64,7 +64,7 @@ export class Routes {
       command !== 'COPY';
     for (const site of direct) {
       const command = site.command === 'XTRIM' && site.unread ? 'XTRIM_UNREAD' : site.command!;
-      const handler = isLast(site) ? RAW : this.handlerOf(command, site.command!);
+      const handler = isLast(site) ? RAW : this.handlerOf(site.command!, command);
       const member = handler === RAW ? 'RAW' : command;
       this.memberAt.set(site, member);
       this.handlers.set(member, handler);
@@ -82,26 +82,24 @@ export class Routes {
     return tableOf([...own.map((name) => [name, `redis.${name}`] as const), ...this.handlers]);
   }
 
-  /** The handlers that `redis.call` has at hand, as a Lua table. */
+  /** The other handlers that `redis.call` is likely to need, as a Lua table. */
   get named(): string {
     const { sites, strings } = this.outline;
-    const direct = new Set(Array.from(this.memberAt.keys(), ({ command }) => command));
-    const indirect = sites.filter((site) => !this.memberAt.has(site));
-    const likely = [...strings].filter((name) =>
-      indirect.some(({ command }) => command === name)
-        ? name !== 'SELECT'
-        : (HANDLERS.has(name) || READS.has(name)) && (!direct.has(name) || !READS.has(name)),
+    const called = new Set(sites.map(({ command }) => command));
+    const likely = [...strings].filter(
+      (name) => (HANDLERS.has(name) || called.has(name)) && name !== 'SELECT',
     );
-    return tableOf(likely.map((command) => [command, this.handlerOf(command, command)]));
+    const entries = likely.map((name) => [name, this.handlerOf(name)] as const);
+    return tableOf(entries.filter(([name, own]) => own !== RAW && !this.handlers.has(name)));
   }
 
   /** The commands that need no handler, each between two spaces. */
   get unchecked(): string {
-    const commands = [...READS, ...MESSAGES].filter((name) => this.handlerOf(name, name) === RAW);
+    const commands = [...READS, ...MESSAGES].filter((name) => this.handlerOf(name) === RAW);
     return ` ${commands.join(' ')} `;
   }
 
-  private handlerOf(name: string, command: string): string {
+  private handlerOf(command: string, variant = command): string {
     const { rollback, readOnly } = this.mode;
     if ((!rollback && !readOnly) || MESSAGES.has(command)) return RAW;
     if (READS.has(command)) {
@@ -109,6 +107,6 @@ export class Routes {
       const watched = command === 'GET' ? this.counts && !readOnly : this.trims;
       return (watched && HANDLERS.get(command)) || RAW;
     }
-    return (!readOnly && HANDLERS.get(name)) || `otherCommand('${command}')`;
+    return (!readOnly && HANDLERS.get(variant)) || `otherCommand('${command}')`;
   }
 }

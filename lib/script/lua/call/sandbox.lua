@@ -15,7 +15,9 @@ local function dispatcher(handlers)
         return raw(name, ...)
       end
       local command = string.upper(name)
-      handler = handlers[command] or command == 'SELECT' and session().SELECT
+      handler = handlers[command]
+        or rawget(sandbox, command)
+        or command == 'SELECT' and session().SELECT
       if CHECKED then
         if not (handler or string.find(UNCHECKED, ' ' .. command .. ' ', 1, true)) then
           library = library or ALL_HANDLERS
