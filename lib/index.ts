@@ -13,7 +13,6 @@ export {
   RedisUnavailableError,
   ShutdownError,
 } from './common/errors.js';
-export { IdempotencyError } from './common/idempotency.error.js';
 export { InterlockEvents } from './common/events.js';
 export type { InterlockEventMap } from './common/events.js';
 export * from './concurrency/index.js';

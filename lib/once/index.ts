@@ -3,6 +3,7 @@
  *
  * @module once
  */
+export { IdempotencyError } from '../common/idempotency.error.js';
 export { currentRun } from './decorators/handler-run.js';
 export { Idempotent } from './decorators/idempotent.decorator.js';
 export type {

@@ -101,10 +101,14 @@ export class OnceService {
   }
 
   /**
-   * The runs whose outcome is unknown, in no order. It reads only records that have not finished.
+   * The whole app's runs whose outcome is unknown, in no order. It reads only records that have not finished.
    *
    * @example
-   * for await (const { key } of once.abandoned()) if (!(await wasCharged(key))) await once.forget(key);
+   * for await (const { key } of once.abandoned()) {
+   *   const [name, orderId] = typeof key === 'string' ? key.split(':') : key;
+   *   if (name !== 'charge') continue;
+   *   if (!(await wasCharged(orderId))) await once.forget(key, { ifAbandoned: true });
+   * }
    */
   async *abandoned(): AsyncGenerator<AbandonedRun, void, undefined> {
     const listed = new Set<string>();

@@ -150,7 +150,7 @@ export function AtomicScript<M extends AnyMethod = AnyMethod>(
 }
 
 /** A decorator for a parameter that can take a `T`. A private method's cannot be checked. */
-type ReplyDecorator<T> = <C, K extends string | symbol | undefined, I extends number>(
+export type ReplyDecorator<T> = <C, K extends string | symbol | undefined, I extends number>(
   prototype: C,
   key: K,
   index: I &

@@ -65,6 +65,13 @@ function isNoise({ kind, name, parent, inheritedFrom, signatures = [] }) {
   return CALLED_BY_NEST.includes(name) || Boolean(inheritedFrom && parent && isError(parent));
 }
 
+/**
+ * Whether a base type is the package's own and has no entry. Its members are listed where they are inherited.
+ * @param {SomeType} base
+ */
+const isPrivateBase = (base) =>
+  base.type === 'reference' && base.package === 'nestjs-interlock' && !base.reflection;
+
 /** @param {Context} context */
 function tidy({ project }) {
   // The main entry point repeats what each feature's page has.
@@ -79,15 +86,26 @@ function tidy({ project }) {
     for (const { comment } of names.filter(isError)) {
       comment?.blockTags.push(new CommentTag('@group', [{ kind: 'text', text: 'Errors' }]));
     }
-    page.comment?.summary.push(...names.filter(isMain).flatMap(linkTo));
+    for (const name of names) {
+      const bases = name.extendedTypes?.filter((base) => !isPrivateBase(base));
+      name.extendedTypes = bases?.length ? bases : undefined;
+    }
+    // The first paragraph of a page is its row in the index.
+    const types = names.filter((name) => !isMain(name) && !isError(name));
+    page.comment?.summary.push(
+      ...linksTo(names.filter(isMain), ''),
+      ...linksTo(names.filter(isError), 'Errors: '),
+      ...linksTo(types, 'Types: '),
+    );
   }
 }
 
-/** @param {Reflection} target @param {number} at @returns {CommentDisplayPart[]} */
-const linkTo = (target, at) => [
-  { kind: 'text', text: at === 0 ? ' ' : ', ' },
-  { kind: 'inline-tag', tag: '@linkcode', text: target.name, target },
-];
+/** @param {Reflection[]} targets @param {string} label @returns {CommentDisplayPart[]} */
+const linksTo = (targets, label) =>
+  targets.flatMap((target, at) => [
+    { kind: 'text', text: at === 0 ? `<br>${label}` : ', ' },
+    { kind: 'inline-tag', tag: '@linkcode', text: target.name, target },
+  ]);
 
 /** @param {Application} app */
 export function forReaders(app) {

@@ -23,6 +23,10 @@ export class Handlers {
     return new Date();
   }
   @Idempotent({ by: (event) => event.id, scope: false }) async webhook(_event: Paid) {}
+  @Idempotent({ by: (event) => event.id, scope: (request: Request) => request.ip })
+  async scopedRoute(_event: Paid) {}
+  @Idempotent({ by: (event: Paid) => event.id, scope: (_: Paid, tenant: string) => tenant })
+  async scopedMethod(_event: Paid, _tenant: string) {}
   // @ts-expect-error: it needs a scope, or "by"
   @Idempotent({ required: false }) unscoped() {}
 

@@ -33,7 +33,7 @@ type Replayable<R> = 0 extends 1 & R
       : 'the result must be JSON: it is replayed without its dates and classes';
 
 /** Like `AsyncMethodDecorator`, for a method whose result is stored as JSON. */
-type JsonMethodDecorator<M extends AnyMethod> = ((
+export type JsonMethodDecorator<M extends AnyMethod> = ((
   target: object,
   key: string | symbol,
   descriptor: Parameters<AsyncMethodDecorator<M>>[2] & Replayable<Awaited<ReturnType<M>>>,
@@ -64,7 +64,7 @@ export function Idempotent<
   R = DefaultRequest,
   D extends string = string,
 >(
-  options: WithAnyText<IdempotentOptions<Parameters<M>, R>, D> &
+  options: WithAnyText<Omit<IdempotentOptions<Parameters<M>>, 'scope'>, D> &
     Pick<RequestIdempotentOptions<R>, 'scope'>,
 ): AsyncMethodDecorator<M>;
 /**

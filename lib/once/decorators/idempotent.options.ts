@@ -18,16 +18,15 @@ import type { Transport } from '../../nest/internals.js';
 import { resolveRunOptions, RUN_OPTIONS } from '../once.options.js';
 import type { ResolvedRunOptions, RunOptions } from '../once.options.js';
 
-interface CommonOptions<R> extends RunOptions {
+interface CommonOptions extends RunOptions {
   /** Whose records these are. Default: the class and method, so a rename starts afresh. */
   name?: string;
-  /** Whose keys these are, after the guards have run; `false` if all callers share them. */
-  scope?: false | ((...args: RequestArgs<R>) => Eventually<KeyResult>);
 }
 
 /** The options of `@Idempotent` on a route or resolver whose key is a header of a request of type `R`. */
-export interface RequestIdempotentOptions<R = DefaultRequest> extends CommonOptions<R> {
-  scope: NonNullable<CommonOptions<R>['scope']>;
+export interface RequestIdempotentOptions<R = DefaultRequest> extends CommonOptions {
+  /** Whose keys these are, after the guards have run; `false` if all callers share them. */
+  scope: false | ((...args: RequestArgs<R>) => Eventually<KeyResult>);
   /** The header that has the key. Default `'Idempotency-Key'`. */
   header?: string;
   /** Whether a request without the header is a 400. If not, it just runs. Default `true`. */
@@ -37,12 +36,11 @@ export interface RequestIdempotentOptions<R = DefaultRequest> extends CommonOpti
 }
 
 /** The options of `@Idempotent` on a method that takes `A`. */
-export interface IdempotentOptions<
-  A extends unknown[] = unknown[],
-  R = DefaultRequest,
-> extends CommonOptions<R> {
+export interface IdempotentOptions<A extends unknown[] = unknown[]> extends CommonOptions {
   /** Gives the key from the method's arguments. */
   by: (...args: A) => Eventually<KeyResult>;
+  /** Whose keys these are. On a handler it gets the request instead. Default: all callers share them. */
+  scope?: false | ((...args: A) => Eventually<KeyResult>);
   /** What was asked for. Default: on a route its method, path, query and body, and elsewhere nothing. */
   fingerprint?: false | ((...args: A) => unknown);
 }

@@ -2,7 +2,9 @@ import { clearTimeout, setTimeout } from '../timers.js';
 
 /** What a connection logs in with. */
 export interface RedisCredentials {
+  /** The ACL user. */
   username?: string;
+  /** The password, or a token in its place. */
   password: string;
 }
 
