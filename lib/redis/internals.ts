@@ -163,7 +163,9 @@ const build = (client: Redis | Cluster, name: string, binary: boolean) =>
 /** Sends a command that is already in Redis's protocol. If `binary`, its reply has Buffers. */
 export function sendEncoded(client: Redis, name: string, bytes: Buffer, binary = false) {
   const command = build(client, name, binary);
-  command.toWritable = () => bytes;
+  // V8 makes a function that is written straight into a property in its old heap, with what it holds.
+  const toWritable = () => bytes;
+  command.toWritable = toWritable;
   return client.sendCommand(command) as Promise<unknown>;
 }
 

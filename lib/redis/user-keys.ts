@@ -28,9 +28,8 @@ function checkUserKey(key: unknown, where: string): RedisKey {
 /** A checked copy of a list of keys. */
 export function checkUserKeys(keys: unknown, where: string): RedisKey[] {
   if (!Array.isArray(keys)) throw invalidOption(where, 'keys', 'an array', keys);
-  const checked: RedisKey[] = [];
-  for (const key of keys) checked.push(checkUserKey(key, where));
-  return checked;
+  // Not `[]`: V8 would come to make such lists in its old heap, where they keep their items alive.
+  return [...(keys as unknown[])].map((key) => checkUserKey(key, where));
 }
 
 export function withKeyPrefix({ keyPrefix }: KeySpace, keys: RedisKey[]): RedisKey[] {

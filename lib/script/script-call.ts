@@ -42,8 +42,8 @@ function checkArgument(value: unknown, where: string, index: number): Argument {
 /** A checked copy of a list of arguments. */
 export function checkArguments(args: unknown, where: string): Argument[] {
   if (!Array.isArray(args)) throw invalidOption(where, 'args', 'an array', args);
-  const checked: Argument[] = [];
-  for (let i = 0; i < args.length; i++) checked.push(checkArgument(args[i], where, i));
+  // The spread fills holes, which `map` would skip.
+  const checked = [...(args as unknown[])].map((each, i) => checkArgument(each, where, i));
   // A UTF-16 unit takes at most three bytes, so most calls need no counting.
   if (sizeOf(checked) * 3 > MAX_ARGUMENT_BYTES) {
     checkSize(
