@@ -2,7 +2,7 @@ import { asRival, decorated, names, nextOf, peer, service } from '../contestants
 
 /** @import { RateLimitPolicy } from 'nestjs-interlock' */
 /** @import { MakeOperation } from '../contestants.js' */
-/** @import { Row } from '../types.js' */
+/** @import { Contestant, Operation, Row } from '../types.js' */
 
 const ALGORITHMS = /** @type {const} */ (['sliding-window', 'token-bucket', 'fixed-window']);
 const NEVER_REACHED = 1e9;
@@ -26,23 +26,40 @@ function rethrowFailure(reason) {
   if (reason instanceof Error) throw reason;
 }
 
-/** @param {(i: number) => string} subject */
-function flexible(
+/** @typedef {(store: { storeClient: unknown, useRedisPackage?: boolean }) => Promise<Operation>} MakeLimiter */
+
+/**
+ * rate-limiter-flexible takes either client. With many callers it is fastest on node-redis, which
+ * always pipelines.
+ * @param {string} name
+ * @param {MakeLimiter} make
+ * @returns {Contestant[]}
+ */
+function onEitherClient(name, make) {
+  /** @type {Contestant['start']} */
+  const start = async ({ addresses: [socket] }) => {
+    const { createClient } = await import('redis');
+    return make({ storeClient: await createClient({ socket }).connect(), useRedisPackage: true });
+  };
+  const [onIoredis] = peer(name, (storeClient) => make({ storeClient }));
+  return [onIoredis, { name: `${name} on node-redis`, role: 'peer', start }];
+}
+
+/** @param {(i: number) => string} subject @returns {MakeLimiter} */
+function limiterFor(
   subject,
   { points = NEVER_REACHED, duration = 60, inMemoryBlockOnConsumed = 0 } = {},
 ) {
-  return peer('rate-limiter-flexible', async (storeClient) => {
+  return async (store) => {
     const { RateLimiterRedis } = await import('rate-limiter-flexible');
-    const limiter = new RateLimiterRedis({
-      storeClient,
-      points,
-      duration,
-      inMemoryBlockOnConsumed,
-    });
+    const limiter = new RateLimiterRedis({ ...store, points, duration, inMemoryBlockOnConsumed });
     if (points === NEVER_REACHED) return (i) => limiter.consume(subject(i));
     return (i) => limiter.consume(subject(i)).catch(rethrowFailure);
-  });
+  };
 }
+
+/** @param {Parameters<typeof limiterFor>} setting */
+const flexible = (...setting) => onEitherClient('rate-limiter-flexible', limiterFor(...setting));
 
 const STACK = [1, 60, 3600];
 
@@ -58,12 +75,12 @@ const stacked = service('RateLimitService', (limiter) => {
   };
 });
 
-const union = peer('RateLimiterUnion', async (storeClient) => {
+const union = onEitherClient('RateLimiterUnion', async (store) => {
   const { RateLimiterRedis, RateLimiterUnion } = await import('rate-limiter-flexible');
   const limiters = STACK.map(
     (duration) =>
       new RateLimiterRedis({
-        storeClient,
+        ...store,
         points: NEVER_REACHED,
         duration,
         keyPrefix: `per${duration}`,
@@ -121,7 +138,10 @@ export const limitRows = [
     id: 'limit-cluster',
     title: 'limit on a 3-node Cluster',
     topology: 'cluster',
-    contestants: [ours({}, many), ...flexible(many)],
+    contestants: [
+      ours({}, many),
+      ...peer('rate-limiter-flexible', (storeClient) => limiterFor(many)({ storeClient })),
+    ],
   },
   {
     id: 'limit-calendar',

@@ -83,10 +83,11 @@ const tick = decorated(
 
 /** @type {Row[]} */
 export const onceRows = [
-  { id: 'once', title: '`once.run`, a first call', contestants: [first, firstOfPeer] },
+  { id: 'once', title: '`once.run`, a first call', lengthen: 2, contestants: [first, firstOfPeer] },
   {
     id: 'once-replay',
     title: '`once.run`, a replay',
+    lengthen: 2,
     keepsData: true,
     contestants: [replay, replayOfPeer],
   },
