@@ -53,7 +53,7 @@ local function run(time, values, time_micros, full)
       local key, value = keys[index], values[index]
       if action == 'read_generation' then
         -- The one operation that is about no lock. Later fences are greater than its `extra`.
-        mark, result = math.max(mark, extra), { generation or stamp + 0, pause_left or 0 }
+        mark, result = math.max(mark, extra + 0), { generation or stamp + 0, pause_left or 0 }
       elseif not shared then
         --@include parts/shortcuts.lua
       end
