@@ -2,7 +2,7 @@ import { jest } from '@jest/globals';
 import { ConflictException } from '@nestjs/common';
 import { Test } from '@nestjs/testing';
 import type { Redis } from 'ioredis';
-import { LockLostError, REDIS_CLIENT } from 'nestjs-interlock';
+import { LockLostError, OnceService, REDIS_CLIENT } from 'nestjs-interlock';
 import { InterlockTester, InterlockTestingModule } from 'nestjs-interlock/testing';
 import { beginPayment, finishPayment } from './payment.scripts.js';
 import { PaymentsService } from './payments.service.js';
@@ -17,6 +17,7 @@ const provider = {
   capture: jest.fn<StandInPaymentProvider['capture']>(),
 };
 let payments: PaymentsService;
+let once: OnceService;
 let tester: InterlockTester;
 
 beforeEach(async () => {
@@ -28,7 +29,13 @@ beforeEach(async () => {
   }).compile();
   payments = module.get(PaymentsService);
   tester = module.get(InterlockTester);
-  jest.spyOn(module.get<Redis>(REDIS_CLIENT), 'srem').mockResolvedValue(1);
+  once = module.get(OnceService);
+  const redis = module.get<Redis>(REDIS_CLIENT);
+  const uncaptured = jest.spyOn(redis, 'sismember').mockResolvedValue(1);
+  jest.spyOn(redis, 'srem').mockImplementation(async () => {
+    uncaptured.mockResolvedValue(0);
+    return 1;
+  });
   tester.scripts.stub(beginPayment, stored('created'));
   tester.scripts.stub(finishPayment, stored('paid'));
 });
@@ -54,6 +61,14 @@ test('takes no money if Redis refuses the fence', async () => {
   tester.scripts.stub(finishPayment, { err: 'STALE_FENCE' });
   await expect(payments.pay(ref, 'b')).rejects.toThrow(ConflictException);
   expect(provider.capture).not.toHaveBeenCalled();
+});
+
+test('does not capture again once the record of the capture has gone', async () => {
+  await payments.pay(ref, 'b');
+  await once.forget(['capture', 'tea', 7]);
+  tester.scripts.stub(beginPayment, stored('paid'));
+  await payments.pay(ref, 'b');
+  expect(provider.capture).toHaveBeenCalledTimes(1);
 });
 
 test('retries for a paid order capture once, and do not authorize again', async () => {

@@ -42,14 +42,17 @@ export class PaymentsService {
   /** Takes the money for a paid order, once. If that fails, CaptureJob calls this again. */
   async capture(ref: OrderRef): Promise<void> {
     const reference = referenceOf(ref);
+    const { uncaptured } = keysOf(ref.saleId);
     try {
+      // The record of a run lasts for a day, and a paid order can be paid again at any time.
+      if (!(await this.redis.sismember(uncaptured, ref.orderId))) return;
       await this.once.run(
         ['capture', ref.saleId, ref.orderId],
         (run) =>
           callPartner(PROVIDER, run.signal, (signal) => this.provider.capture(reference, signal)),
         { onAbandoned: 'rerun', lease: '2s' },
       );
-      await this.redis.srem(keysOf(ref.saleId).uncaptured, ref.orderId);
+      await this.redis.srem(uncaptured, ref.orderId);
     } catch (error) {
       this.logger.warn(`The capture of ${reference} will be tried again: ${String(error)}`);
     }
