@@ -158,7 +158,7 @@ export function recorder(keyPrefix: string, queue: (command: Command) => void): 
 const builder = { options: {}, sendCommand: (command: Command) => command };
 
 const build = (client: Redis | Cluster, name: string, binary: boolean) =>
-  Reflect.apply(binary ? client.callBuffer : client.call, builder, [name]) as unknown as Command;
+  client[binary ? 'callBuffer' : 'call'].call(builder, name) as unknown as Command;
 
 /** Sends a command that is already in Redis's protocol. If `binary`, its reply has Buffers. */
 export function sendEncoded(client: Redis, name: string, bytes: Buffer, binary = false) {

@@ -86,19 +86,17 @@ class Steps {
     const isAttempt = running > 0 || (action === ACTIONS.refund && cost === 0);
     const attempts = isAttempt ? this.indexOf(`attempts:${policy.keyPrefix}`, subject) : 0;
     const run = this.runs.at(-1);
-    if (
+    const isAlike =
       run?.action === action &&
       run.cost === cost &&
       run.check.policy === policy &&
       run.check.waitMs === check.waitMs &&
       run.check.untilMore === check.untilMore &&
       !isUnique(action, run.check, run.attempts) &&
-      !isUnique(action, check, attempts)
-    ) {
-      if (run.repeats === 1 && key === run.last + 1) return void run.last++;
-      if (run.first === key && run.last === key) return void run.repeats++;
-    }
-    this.runs.push({ action, check, cost, attempts, first: key, last: key, repeats: 1 });
+      !isUnique(action, check, attempts);
+    if (isAlike && run.repeats === 1 && key === run.last + 1) run.last++;
+    else if (isAlike && run.first === key && run.last === key) run.repeats++;
+    else this.runs.push({ action, check, cost, attempts, first: key, last: key, repeats: 1 });
   }
 
   private countOf({ policy, subject }: Check): number {
