@@ -193,6 +193,7 @@ export class ConnectionManager {
     for (const group of this.groups) group.close();
     for (const client of this.clients) client.disconnect();
     this.topology.close();
+    this.changed();
     await Promise.all(others);
   }
 
@@ -212,11 +213,11 @@ export class ConnectionManager {
     return connections.filter((connection) => connection.ready);
   }
 
-  /** Waits until `condition` holds after some change, or for the timeout. */
+  /** Waits until `condition` holds after some change, or for the timeout or the close. */
   private async until(condition: () => boolean): Promise<void> {
     const waiter = this.booters.join();
     const deadline = now() + this.timeoutMs;
-    while (!condition() && now() < deadline) await waiter.sleep(deadline - now());
+    while (!this.closed && !condition() && now() < deadline) await waiter.sleep(deadline - now());
     waiter.leave();
   }
 

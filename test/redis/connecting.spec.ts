@@ -3,6 +3,7 @@ import { jest } from '@jest/globals';
 import { Cluster, Redis } from 'ioredis';
 import { Redis as Redis5 } from 'ioredis5';
 import { ConfigurationError } from 'nestjs-interlock';
+import { ConnectionManager } from '../../lib/redis/connection-manager.js';
 import { reconnectDelay } from '../../lib/redis/connection/backoff.js';
 import { connectTo, startProxy, startRedis } from '../support/servers.js';
 import { startCluster, startReplicated } from '../support/topologies.js';
@@ -209,6 +210,15 @@ test('a Cluster is found through one seed of two, and with credentials that are 
   await rotate('second');
   await admin.client('KILL', 'USER', 'app');
   await Promise.all([works(consume), works(() => client.get('k'))]);
+});
+
+test('closing ends the wait for a first connection, which would keep the process alive', async () => {
+  const server = await startRedis();
+  const { app } = await servicesOn(server.url, { timeout: '1m' });
+  const manager = app.get(ConnectionManager);
+  const connecting = manager.connect(manager.openGroup());
+  await manager.close();
+  expect(await connecting).toEqual([]);
 });
 
 test("a server that has no room for clients is logged in Redis's words", async () => {
