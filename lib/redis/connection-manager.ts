@@ -87,6 +87,7 @@ export class ConnectionManager {
       settings.credentials && checked(settings.credentials, Math.max(this.timeoutMs, 5000));
     this.keys = new KeySpace(keyPrefix, settings.prefix, isCluster(template), () => {
       for (const group of this.groups) group.dropSlots('its shards were not yet known');
+      if (!this.keys.tagged) void this.spreader.start();
     });
     this.receipts = new Receipts(this.keys);
     this.replicaSets = new ReplicaSets(this);

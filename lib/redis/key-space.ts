@@ -64,7 +64,7 @@ export class KeySpace {
   clustered = false;
   /** As far as this process knows. It only advances: see `spread/`. */
   format: Format = 1;
-  private readonly gates: Map<number, string> | undefined;
+  private gates: Map<number, string> | undefined;
   private readonly spreadListeners: (() => void)[] = [];
   /** Set while all keys count as being in one slot. */
   private onlySlot: number | undefined = 0;
@@ -82,8 +82,6 @@ export class KeySpace {
     this.prefix = `${keyPrefix}${prefix}:`;
     this.tagged = /^[^{]*\{[^}]+\}/.test(keyPrefix);
     if (cluster) this.useSlots('cluster');
-    if (cluster && !this.tagged)
-      this.gates = new Map(BASE_SLOTS.map((slot) => [slot, this.keyIn(slot, 'spread')]));
   }
 
   /** The slots that may have the package's state about a name. */
@@ -93,9 +91,12 @@ export class KeySpace {
     return this.format === 2 ? SPREAD_SLOTS : ALL_SLOTS;
   }
 
-  /** Only a Cluster tells how many primaries it has. */
+  /**
+   * Only a Cluster tells how many primaries it has, and lets each be scanned. Behind one endpoint,
+   * a process merely follows the keys when another, which reaches the nodes, spreads them.
+   */
   get canSpread(): boolean {
-    return this.gates !== undefined;
+    return this.layout === 'cluster' && !this.tagged;
   }
 
   advance(format: Exclude<Format, 1>): void {
@@ -163,5 +164,6 @@ export class KeySpace {
     this.layout = layout;
     this.clustered = true;
     this.onlySlot = tagged ? calculateSlot(keyPrefix) : undefined;
+    if (!tagged) this.gates = new Map(BASE_SLOTS.map((slot) => [slot, this.keyIn(slot, 'spread')]));
   }
 }

@@ -1,12 +1,13 @@
 // Imitations of hosted services, each made from a local server. No test reaches a real one.
 import { ConfigurationError, defineScript, ScriptService } from 'nestjs-interlock';
+import { ConnectionManager } from '../../lib/redis/connection-manager.js';
 import { increment, policy, servicesOn } from '../redis/support.js';
 import { onCleanup } from '../support/cleanup.js';
 import { startProxy, startRedis } from '../support/servers.js';
 import { startCluster, startReplicated } from '../support/topologies.js';
 import { failureOf, until } from '../support/waiting.js';
 import { useEverything, useLimits, useLocks, useScripts, useTransactions } from './features.js';
-import { appOn, running } from './support.js';
+import { appOn, clusterClient, running } from './support.js';
 
 const without = (...commands) => commands.map((name) => `rename-command ${name} ""`);
 
@@ -63,6 +64,22 @@ describe('shards behind one endpoint (Redis Cloud and Enterprise, Azure Managed 
     await until(async () => (await attempt()) !== 'not-run');
     expect(await late.locks.inspect('k')).toMatchObject({ held: true });
     expect(held.signal.aborted).toBe(false);
+  });
+
+  test('an app follows the keys when one that reaches the nodes themselves spreads them', async () => {
+    await server.client.config('SET', 'cluster-announce-ip', server.host);
+    const behind = await appOn(proxy.url, { timeout: '10s' });
+    const direct = await appOn(
+      clusterClient({ nodes: [{ host: server.host, port: server.port }] }),
+    );
+    const held = await behind.locks.acquire('k');
+    const { spreader } = direct.app.get(ConnectionManager);
+    await spreader.begin();
+    await direct.locks.acquire('other');
+    expect(await behind.locks.tryAcquire('other')).toBeNull();
+    await until(() => behind.keys.format === 2, 20_000);
+    expect(await direct.locks.tryAcquire('k')).toBeNull();
+    expect(await held.release()).toBe(true);
   });
 });
 

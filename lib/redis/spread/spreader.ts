@@ -104,7 +104,7 @@ export class Spreader {
     // Every slot tells, so one at a time will do. A slow one must not hold up the next round.
     const slots = this.reachable();
     if (slots.length > 0) void this.attempt(() => this.follow(slots[this.rounds % slots.length]!));
-    if (this.busy || keys.format === 2) return;
+    if (this.busy || keys.format === 2 || !keys.canSpread) return;
     this.busy = true;
     const work = () => (keys.format === 1 ? this.survey(false) : this.proceed());
     void this.attempt(work).then(() => (this.busy = false));
