@@ -3,6 +3,7 @@ import type { CallHandler, ExecutionContext, NestInterceptor } from '@nestjs/com
 import { isObservable, Observable, Subscription } from 'rxjs';
 import type { Subscriber } from 'rxjs';
 import { onAbort } from '../common/abort.js';
+import { restoreStores, saveStores } from '../common/request-store.js';
 import { DecoratedMethod, decorateMethod } from './decorated-method.js';
 import { hangUpOf, requestOf } from './execution-context.js';
 import { place } from './internals.js';
@@ -16,23 +17,24 @@ const REQUEST_LAYERS = Symbol('REQUEST_LAYERS');
 const HANDLING = Symbol('HANDLING');
 
 type Handling = NonNullable<ReturnType<typeof handlerContext.getStore>>;
-type MarkedContext = ExecutionContext & { [HANDLING]?: Handling };
+type MarkedContext = ExecutionContext & { [HANDLING]?: [request: Handling, stores: unknown[]] };
 
 /** Runs the inner interceptors and the handler as a part of this request. */
 function handling<T>(request: Handling, run: () => T): T {
-  (request.context as MarkedContext)[HANDLING] = request;
+  (request.context as MarkedContext)[HANDLING] = [request, saveStores()];
   return handlerContext.run(request, run);
 }
 
 /**
  * Goes last on a class or a handler. An interceptor that queues calls goes on in another request's async
- * context, or in none, where the handler would be taken for that request's, or for no request's.
+ * context, or in none, where the handler would see that request's locks and run in place of its own.
  */
 export const resumeRequest: NestInterceptor = {
   intercept(context: MarkedContext, next) {
-    const request = context[HANDLING];
-    if (!request || handlerContext.getStore()?.context === context) return next.handle();
-    return handlerContext.run(request, () => next.handle());
+    const saved = context[HANDLING];
+    if (!saved || handlerContext.getStore()?.context === context) return next.handle();
+    const [request, stores] = saved;
+    return restoreStores(stores, () => handlerContext.run(request, () => next.handle()));
   },
 };
 

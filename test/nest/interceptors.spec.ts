@@ -1,5 +1,7 @@
 import { Controller, Get, Param, UseInterceptors } from '@nestjs/common';
 import {
+  currentLocks,
+  currentRun,
   Idempotent,
   Locked,
   LockService,
@@ -58,6 +60,52 @@ class Chat {
   }
 }
 
+const scope = () => ({
+  locks: currentLocks().map(({ key }) => key),
+  attempt: currentRun()?.attempt,
+});
+
+@Controller('scope')
+@UseInterceptors(queue)
+@Locked('outer', { byRequest: byId })
+class ClassScope {
+  @Get('class/:id')
+  plain() {
+    return scope();
+  }
+}
+
+@Controller('scope')
+class HandlerScope {
+  @Get('request/:id')
+  @UseInterceptors(queue)
+  @Locked('request', { byRequest: byId })
+  locked() {
+    return scope();
+  }
+
+  @Get('call/:id')
+  @UseInterceptors(queue)
+  @Locked('call', { by: (id) => id })
+  async call(@Param('id') _id: string) {
+    return scope();
+  }
+
+  @Get('once/:id')
+  @UseInterceptors(queue)
+  @Idempotent({ scope: false })
+  async once() {
+    return scope();
+  }
+
+  @Get('release/:id')
+  @Idempotent({ scope: false })
+  @Locked('stranger', { byRequest: byId })
+  async release() {
+    await queue.release();
+  }
+}
+
 const givesUp = new Subject<void>();
 
 @Controller()
@@ -79,15 +127,34 @@ beforeAll(async () => {
   server = await startRedis();
   ({ app, url } = await startHttpApp(
     { redis: server.url },
-    { controllers: [Queued, Chat, Impatient] },
+    { controllers: [Queued, Chat, ClassScope, HandlerScope, Impatient] },
   ));
 });
 
 describe('behind an interceptor that loses the async context', () => {
+  const get = (path, key) => fetch(`${url}/scope/${path}`, { headers: { 'Idempotency-Key': key } });
+  let requests = 0;
+
   test.each(['plain', 'locked', 'once'])('the %s handler takes its locks once', async (path) => {
     const reply = fetch(`${url}/class/${path}`, { headers: { 'Idempotency-Key': 'k' } });
     await queue.release();
     expect(await (await reply).text()).toBe('ran');
+  });
+
+  describe.each([
+    ['in no context', () => queue.release()],
+    ["in another request's", (id) => get(`release/${id}`, `other-${id}`)],
+  ])('a handler that goes on %s', (_, release) => {
+    test.each([
+      ['class', (id) => ({ locks: [`outer:${id}`] })],
+      ['request', (id) => ({ locks: [`request:${id}`] })],
+      ['call', (id) => ({ locks: [`call:${id}`] })],
+      ['once', () => ({ locks: [], attempt: 1 })],
+    ])('sees its own locks and run: %s', async (path, expected) => {
+      const id = ++requests;
+      const [reply] = await Promise.all([get(`${path}/${id}`, `own-${id}`), release(id)]);
+      expect(await reply.json()).toEqual(expected(id));
+    });
   });
 
   test('each request settles its own cost', async () => {

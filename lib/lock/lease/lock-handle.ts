@@ -1,7 +1,7 @@
-import { AsyncLocalStorage } from 'node:async_hooks';
 import { checkDuration } from '../../common/checks.js';
 import { encodeKey } from '../../common/keys.js';
 import type { Key } from '../../common/keys.js';
+import { requestStore } from '../../common/request-store.js';
 import { WaitQueue } from '../../common/wait-queue.js';
 import type { Lock } from '../lock.interface.js';
 import type { LockRequest } from '../waiting/acquisition.js';
@@ -21,7 +21,7 @@ export interface LockScope extends Lock {
   readonly locks: readonly LockHandle[];
 }
 
-export const lockContext = new AsyncLocalStorage<LockScope | undefined>();
+export const lockContext = requestStore<LockScope | undefined>();
 
 /** The innermost locked call that is still running. Skipping the rest lets them be collected. */
 export function currentScope(): LockScope | undefined {

@@ -1,6 +1,6 @@
-import { AsyncLocalStorage } from 'node:async_hooks';
 import type { ExecutionContext } from '@nestjs/common';
 import { ConfigurationError } from '../../common/errors.js';
+import { requestStore } from '../../common/request-store.js';
 import { answersByItself } from '../../nest/internals.js';
 import type { Call } from '../../nest/layer.js';
 import { ResponseRecorder } from '../http/response-recorder.js';
@@ -12,7 +12,7 @@ import type { HiddenFields } from './hidden-fields.js';
 
 type Ending = { value: unknown; streamed: boolean } | { error: unknown };
 
-export const runContext = new AsyncLocalStorage<OnceRun>();
+export const runContext = requestStore<OnceRun>();
 
 /**
  * The run of the innermost `@Idempotent` or `@OncePerTick` method, or `undefined` outside one.
