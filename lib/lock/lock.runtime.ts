@@ -8,7 +8,6 @@ import type { Lease } from './lease/lease.js';
 import type { LockStore, StoreListener } from './store/lock.store.js';
 import type { Acquisition } from './waiting/acquisition.js';
 import { DirectGrants } from './waiting/direct-grants.js';
-import type { DirectGrant } from './waiting/direct-grants.js';
 import { Orphans } from './waiting/orphans.js';
 import { WaiterRegistry } from './waiting/waiter-registry.js';
 
@@ -52,8 +51,8 @@ export class LockRuntime implements StoreListener {
     return this.leases.first !== undefined;
   }
 
-  woken(token: string, grant?: DirectGrant): void {
-    this.waiters.wake(token, grant);
+  woken(token: string, fence?: number): void {
+    this.waiters.wake(token, fence);
   }
 
   revoked(tokens: ReadonlySet<string>): void {

@@ -1,11 +1,13 @@
 import { LockLostError } from 'nestjs-interlock';
 import { onCleanup } from '../support/cleanup.js';
+import { startProcess } from '../support/processes.js';
 import { connectTo, startProxy } from '../support/servers.js';
 import { startReplicated } from '../support/topologies.js';
 import { sleep, until } from '../support/waiting.js';
 import { locksOn, queueLength, twoApps } from './support.js';
 
 const t = twoApps();
+const DIRECT_TOKEN = /d\d+\.[^.]+$/;
 
 /** Puts a call of `locks` in the queue behind `rival`, and gives its token. */
 async function queue(locks, work, options = {}, { rival, redis } = t) {
@@ -14,7 +16,7 @@ async function queue(locks, work, options = {}, { rival, redis } = t) {
   await queueLength(locks, 'k', 1);
   const [token] = await redis.zrange('interlock:lock:k#queue', '0', '0');
   const run = async () => (await Promise.all([call, held.release()]))[0];
-  return { held, token, run, asksDirectly: /d\.[^.]+$/.test(token) };
+  return { held, token, run, asksDirectly: DIRECT_TOKEN.test(token) };
 }
 
 /** Holds the lock briefly after a wait, until `locks` asks for direct grants. */
@@ -25,6 +27,29 @@ const warmUp = (locks) =>
     return asksDirectly;
   });
 
+/** A process that asks for direct grants, and a way to put one of its calls behind `t.rival`. */
+async function warmProcess() {
+  const program = new URL('programs/blocker.ts', import.meta.url);
+  const app = await startProcess(program, { REDIS_URL: t.server.url });
+  await app.message('ready');
+  const lineUp = async (blockMs) => {
+    const held = await t.rival.acquire('k');
+    app.messages.length = 0;
+    app.child.send(blockMs);
+    await queueLength(t.rival, 'k', 1);
+    return held;
+  };
+  const warm = () =>
+    until(async () => {
+      const held = await lineUp(0);
+      const [token] = await t.redis.zrange('interlock:lock:k#queue', '0', '0');
+      await Promise.all([held.release(), app.message('ended')]);
+      return DIRECT_TOKEN.test(token);
+    });
+  await warm();
+  return { ...app, lineUp, warm };
+}
+
 /** Tells whether a fence came with a message. */
 async function spy() {
   const client = connectTo(t.server);
@@ -32,11 +57,11 @@ async function spy() {
   await client.on('pmessage', (_, __, text) => messages.push(text)).psubscribe('interlock:wake:*');
   return async (fence) => {
     await client.ping();
-    return messages.some((text) => text.includes(`:${fence}:`));
+    return messages.some((text) => text.endsWith(`:${fence}`));
   };
 }
 
-test('the next holder of a briefly held lock starts on the message, and then gets its whole lease', async () => {
+test('the next holder of a briefly held lock starts on the message, with its whole lease', async () => {
   const wasSent = await spy();
   await until(async () => {
     await warmUp(t.locks);
@@ -51,12 +76,46 @@ test('the next holder of a briefly held lock starts on the message, and then get
   });
 });
 
-test('one that is cut off at its start is signalled first, and blocks the lock for 2 s at most', async () => {
+test('work that blocks the event loop from its start keeps the lock', async () => {
+  const wasSent = await spy();
+  const app = await warmProcess();
+  await until(async () => {
+    await app.warm();
+    await (await app.lineUp(2200)).release();
+    const [ended, next] = await Promise.all([
+      app.message('ended'),
+      t.rival.withLock('k', ({ fence }) => fence),
+    ]);
+    expect(ended).toEqual({ type: 'ended', fence: expect.any(Number) });
+    expect(next).toBeGreaterThan(ended.fence as number);
+    return wasSent(ended.fence);
+  }, 15_000);
+});
+
+test('a waiter that was killed just before its turn blocks the lock for 2 s at most', async () => {
+  const app = await warmProcess();
+  const held = await app.lineUp(0);
+  app.child.kill('SIGKILL');
+  await app.exited;
+  await held.release();
+  expect((await t.rival.inspect('k')).ttlMs).toBeLessThanOrEqual(2000);
+});
+
+test('so does one that froze a moment earlier', async () => {
+  const app = await warmProcess();
+  const held = await app.lineUp(0);
+  app.child.kill('SIGSTOP');
+  await sleep(150);
+  await held.release();
+  expect((await t.rival.inspect('k')).ttlMs).toBeLessThanOrEqual(2000);
+});
+
+test('one that is cut off at its start is signalled before the next holder starts', async () => {
   const wasSent = await spy();
   await until(async () => {
     await t.redis.del('interlock:lock:k');
     const proxy = await startProxy(t.server);
-    const locks = await locksOn(proxy, { shutdownGrace: 0 });
+    const locks = await locksOn(proxy, { shutdownGrace: 0, lock: { lease: 2000 } });
     await warmUp(locks);
     let direct = false;
     let signalled = false;
@@ -65,7 +124,6 @@ test('one that is cut off at its start is signalled first, and blocks the lock f
       lock.signal.addEventListener('abort', () => (signalled = true));
       // A heartbeat that was under way has claimed the lock.
       if (!(direct = await wasSent(lock.fence))) return proxy.refuse();
-      expect((await t.rival.inspect('k')).ttlMs).toBeLessThanOrEqual(2000);
       await t.rival.withLock('k', ({ fence }) => {
         expect(signalled).toBe(true);
         expect(fence).toBeGreaterThan(lock.fence);
@@ -87,7 +145,7 @@ test('a message that is older than the last heartbeat grants nothing', async () 
   const channel = `interlock:wake:${token.slice(-12)}`;
   const mark = await t.redis.get('interlock:fence');
   const before = await t.redis.getBuffer('interlock:lock:k');
-  expect(await t.redis.publish(channel, `${token}:${mark}:2000`)).toBe(1);
+  expect(await t.redis.publish(channel, `${token}:${mark}`)).toBe(1);
   await until(async () => !before.equals(await t.redis.getBuffer('interlock:lock:k')));
   expect(await t.locks.inspect('k')).toMatchObject({ fence: held.fence, waiting: 1 });
   expect(started).toBe(false);

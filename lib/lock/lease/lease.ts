@@ -49,9 +49,8 @@ export class Lease implements TimerTask {
     readonly fence: number,
     sentAt: number,
     private readonly grantedAt: number,
-    ms = request.options.lease,
   ) {
-    this.validUntil = sentAt + safePart(ms);
+    this.validUntil = sentAt + safePart(request.options.lease);
     this.keepUntil = grantedAt + request.options.holdAtLeast;
     this.node = runtime.leases.add(this);
     this.renewAt = request.options.renew ? renewalAfter(sentAt, request.options.lease) : Infinity;

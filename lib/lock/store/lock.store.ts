@@ -1,5 +1,4 @@
 import type { Replicas } from '../../common/checks.js';
-import type { DirectGrant } from '../waiting/direct-grants.js';
 import type { LockDirectory } from './directory.js';
 import type { LockOperation } from './lock.operation.js';
 import type { WakeUps } from './wake-ups.js';
@@ -9,7 +8,7 @@ export interface StoreListener {
   /** Whether the app holds any lock. */
   holding(): boolean;
   /** The lock is reserved for the waiter with this token. */
-  woken(token: string, grant?: DirectGrant): void;
+  woken(token: string, fence?: number): void;
   /** The locks of these holders have been taken away. */
   revoked(tokens: ReadonlySet<string>): void;
   /** Data or messages may have been lost: waiters and the oldest `count` holders are to ask again. */
@@ -24,8 +23,8 @@ export class StoreListeners implements StoreListener {
     return this.all.some((listener) => listener.holding());
   }
 
-  woken(token: string, grant?: DirectGrant): void {
-    for (const listener of this.all) listener.woken(token, grant);
+  woken(token: string, fence?: number): void {
+    for (const listener of this.all) listener.woken(token, fence);
   }
 
   revoked(tokens: ReadonlySet<string>): void {

@@ -23,13 +23,15 @@ export class WakeUps {
   ) {
     const heard = (_channel: string, message: string) => {
       this.misses = 0;
+      // Redis only wants to know whether anyone listens.
+      if (message === '') return;
       const words = message.split(' ');
       const revoked = words.filter((word) => word[0] === '!').map((word) => word.slice(1));
       if (revoked.length > 0) listener.revoked(new Set(revoked));
       for (const word of words) {
         if (word[0] === '!') continue;
-        const [token, fence, ms] = word.split(':');
-        listener.woken(token!, ms ? { fence: Number(fence), ms: Number(ms) } : undefined);
+        const [token, fence] = word.split(':');
+        listener.woken(token!, fence ? Number(fence) : undefined);
       }
     };
     this.group = manager.openGroup({ autoResubscribe: false });

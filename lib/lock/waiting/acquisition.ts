@@ -18,7 +18,7 @@ import {
   OTHER_KIND,
 } from '../store/lock.operation.js';
 import type { Deferred, LockResult } from '../store/lock.operation.js';
-import type { DirectGrant, Heartbeat } from './direct-grants.js';
+import type { Heartbeat } from './direct-grants.js';
 
 /** How often a grant that arrives with most of its lease spent is asked for afresh. */
 const MAX_REFRESHES = 2;
@@ -143,14 +143,15 @@ export class Acquisition implements TimerTask {
     );
   }
 
-  /** A message says that the lock is reserved for it. */
-  wake(grant: DirectGrant | undefined, last: Heartbeat | undefined): void {
+  /** A message says that the lock is reserved for it or, with a fence, granted. */
+  wake(fence: number | undefined, last: Heartbeat | undefined): void {
     const { runtime, request, token } = this;
-    const ready = grant && last && this.state === 'idle' && !this.revoked;
-    if (!ready || !runtime.directGrants.allow(request, grant, last)) return this.ask(true);
+    const ready = fence && last && this.state === 'idle' && !this.revoked;
+    if (!ready || !runtime.directGrants.allow(request, fence, last)) return this.ask(true);
     this.end();
     const now = performance.now();
-    const lease = new Lease(runtime, request, token, grant.fence, last.sentAt, now, grant.ms);
+    const lease = new Lease(runtime, request, token, fence, last.sentAt, now);
+    // The store learns the fence from the renewal, and keeps later ones above it if Redis loses its data.
     lease.verify();
     this.resolve(lease);
   }
@@ -284,11 +285,12 @@ export class Acquisition implements TimerTask {
 
   /** Names the request in Redis, in the form that `lua/parts/state.lua` reads. */
   private newToken(): string {
-    const { permits, weight } = this.request.options;
+    const { permits, weight, lease } = this.request.options;
     const share = permits === WRITE ? 'w' : `s${permits},${weight},`;
     const { directGrants } = this.runtime;
-    const direct = directGrants.briefKeys.size > 0 && directGrants.suit(this.request) ? 'd' : '';
-    return `${share}${++this.runtime.tokensMade}${direct}.${this.runtime.processId}`;
+    const direct = directGrants.briefKeys.size > 0 && directGrants.suit(this.request);
+    const asks = direct ? `d${Math.ceil(lease)}` : '';
+    return `${share}${++this.runtime.tokensMade}${asks}.${this.runtime.processId}`;
   }
 
   private end(): boolean {

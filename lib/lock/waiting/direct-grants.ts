@@ -4,12 +4,9 @@ import type { LockRequest } from './acquisition.js';
 /** After a longer hold than this, a round trip more between two holders does not count. */
 const BRIEF_MS = 100;
 const MAX_KEYS = 1000;
-
-/** A message's word that the lock is a waiter's, until `ms` after its process's last heartbeat. */
-export interface DirectGrant {
-  readonly fence: number;
-  readonly ms: number;
-}
+/** The heir counts its lease from its last heartbeat, which must cost it only a small part. */
+const MAX_HEARTBEAT_AGE_MS = 200;
+const MIN_LEASE_MS = 10 * MAX_HEARTBEAT_AGE_MS;
 
 /** An answered heartbeat. It ran after `sentAt`, and before every grant whose fence is above `mark`. */
 export interface Heartbeat {
@@ -19,8 +16,8 @@ export interface Heartbeat {
 
 /**
  * Decides which waiters may start on the message that wakes them, without claiming the lock first.
- * Until its first renewal is answered, such a holder has only what is left of its reservation, and a
- * stall can cost it the lock. So it is only done where it pays: on keys that are held briefly.
+ * Redis gives such a waiter its whole lease, so one that freezes just before its turn blocks the lock
+ * as a holder would. So it is only done where it pays: on keys that are held briefly.
  */
 export class DirectGrants {
   /** Keys that this process last had to wait for, and then held briefly. */
@@ -42,14 +39,14 @@ export class DirectGrants {
   }
 
   suit({ key, options, startedAt }: LockRequest): boolean {
-    if (!this.briefKeys.has(key)) return false;
+    if (!this.briefKeys.has(key) || options.lease < MIN_LEASE_MS) return false;
     if (!options.renew || options.holdAtLeast > 0 || startedAt <= this.doubtedAt) return false;
     return this.store.grantsAlone?.(key, options.replicas) ?? false;
   }
 
-  /** Whether the reservation is known to last for most of its time, and no longer than a lease. */
-  allow(request: LockRequest, { fence, ms }: DirectGrant, { sentAt, mark }: Heartbeat): boolean {
-    const fresh = fence > mark && performance.now() - sentAt < ms / 4;
-    return fresh && ms <= request.options.lease && this.suit(request);
+  /** Whether the grant with this fence is known to be newer than a recent heartbeat. */
+  allow(request: LockRequest, fence: number, { sentAt, mark }: Heartbeat): boolean {
+    const fresh = fence > mark && performance.now() - sentAt < MAX_HEARTBEAT_AGE_MS;
+    return fresh && this.suit(request);
   }
 }

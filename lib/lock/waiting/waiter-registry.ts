@@ -2,7 +2,7 @@ import { nextOnGrid, TimerQueue } from '../../common/timer-queue.js';
 import type { TimerTask } from '../../common/timer-queue.js';
 import type { LockStore } from '../store/lock.store.js';
 import type { Acquisition } from './acquisition.js';
-import type { DirectGrant, Heartbeat } from './direct-grants.js';
+import type { Heartbeat } from './direct-grants.js';
 
 /** Redis skips the waiters of a process that has been silent for four times as long. */
 const HEARTBEAT_MS = 500;
@@ -95,9 +95,9 @@ export class WaiterRegistry {
     this.byKey.delete(waiter.request.key);
   }
 
-  wake(token: string, grant?: DirectGrant): void {
+  wake(token: string, fence?: number): void {
     const waiter = this.byToken.get(token);
-    if (waiter) return waiter.wake(grant, this.byKey.get(waiter.request.key)!.lastHeartbeat);
+    if (waiter) return waiter.wake(fence, this.byKey.get(waiter.request.key)!.lastHeartbeat);
     const now = performance.now();
     this.early.set(token, now);
     for (const [old, at] of this.early) {

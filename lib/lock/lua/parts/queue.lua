@@ -1,10 +1,13 @@
 -- Waiters, in the order of their tickets. Making room does not grant the lock: it reserves it for
 -- the head of the queue, as a holder whose lease ends when its process stops counting as alive.
--- The waiter's next acquire then starts the real lease and gets the fence. A waiter whose token asks
--- for it is sent a fence with the news, so that it can start at once and renew the reservation.
+-- The waiter's next acquire then starts the real lease and gets the fence. Only a waiter that asks for
+-- it, and is known to be alive, is granted the lock directly: it gets its whole lease, and a message
+-- with the fence, on which it can start.
 --@include holders.lua
 
 local ALIVE_MS = 2000
+-- A direct grant to a dead process would block the lock for a lease, so its heartbeat must be this new.
+local RECENT_MS = 100
 
 -- The tokens that were reserved in this batch.
 local reserved = {}
@@ -24,6 +27,22 @@ local function forget_dead(lock)
   end
 end
 
+-- By process, whether an empty message reached it. One that has been killed has no connection.
+local listening = {}
+
+-- The lease to grant this waiter directly, or nothing if it is to claim the lock.
+local function direct_lease(token, alive_until)
+  local ms, process = string.match(token, '%dd(%d+)%.(.*)$')
+  if not ms or alive_until - ALIVE_MS + RECENT_MS < now then
+    return nil
+  end
+  if listening[process] == nil then
+    local receivers = redis.pcall('PUBLISH', ARGV[3] .. process, '')
+    listening[process] = type(receivers) == 'number' and receivers > 0
+  end
+  return listening[process] and ms + 0
+end
+
 local function advance(lock)
   while lock.alive and not pause_left and (lock.used == 0 or lock.permits ~= WRITE) do
     local queue = lock.key .. '#queue'
@@ -37,10 +56,11 @@ local function advance(lock)
       end
       call('ZREM', queue, token)
       if alive_until > now and not expiry_of(lock, token) then
-        add_holder(lock, token, permits, weight, alive_until)
+        local lease = direct_lease(token, alive_until)
+        add_holder(lock, token, permits, weight, lease and now + lease or alive_until)
         reserved[token] = true
-        if string.sub(token, -PROCESS_ID_LENGTH - 2, -PROCESS_ID_LENGTH - 1) == 'd.' then
-          tell(token, string.format('%s:%d:%d', token, give_fence(lock, token), ALIVE_MS))
+        if lease then
+          tell(token, string.format('%s:%d', token, give_fence(lock, token)))
         elseif token ~= unannounced then
           tell(token, token)
         end

@@ -9,8 +9,8 @@
 -- alive           only while the sorted set <key>#queue has waiters: a MessagePack map that tells
 --                 until when each of their processes counts as alive
 --
--- A token is "w<n>.<process>" for a writer, or "s<permits>,<weight>,<n>.<process>". A "d" after
--- <n> asks for a direct grant: see queue.lua.
+-- A token is "w<n>.<process>" for a writer, or "s<permits>,<weight>,<n>.<process>". After <n>,
+-- "d<ms>" asks for a direct grant with that lease: see queue.lua.
 
 local FORMAT, WRITE, READ = 1, 0, -1
 local LAYOUT, PROCESS_ID_LENGTH = '<BBdddds', 12
