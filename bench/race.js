@@ -8,12 +8,8 @@ import { measureRoute } from './http-load.js';
 /** @import { Figures, Measurement, Outcome, Round, Row } from './types.js' */
 
 const CALLERS = 128;
-/** V8 optimizes by the count of calls, not by time. */
-const warmUp = (/** @type {number} */ callers) => ({
-  callers,
-  calls: 20_000,
-  ms: callers === 1 ? 1500 : 1000,
-});
+/** V8 optimizes by the count of calls, and a batch's code runs once for many operations. */
+const WARM_UP = { calls: 200_000, ms: 1500 };
 /** If a cold server meets full load, V8 takes all that a request allocates for long-lived. */
 const RAMP = { callers: 8, calls: 2000, ms: 1000 };
 
@@ -124,7 +120,7 @@ export async function race(row, { rounds, ms, curve = row.curve ?? [row.callers 
         contestants[index] = await startContestant(row, index, deployment);
       }),
     );
-    await takeTurns(warmUp(curve[0]));
+    await takeTurns({ callers: curve[0], ...WARM_UP });
     const outcomes = [];
     for (const callers of curve) {
       /** @type {Figures[][]} */
