@@ -11,7 +11,7 @@ import type { Replication } from '../replication/replication.js';
 import { now } from '../timers.js';
 import type { RedisKey } from '../user-keys.js';
 import type { Argument, BatchScript, Operation } from './batch-script.js';
-import { RespWriter } from './resp-writer.js';
+import { encodeCommand } from './resp.js';
 
 /** That of the first argument, which `lua/batch.lua` describes. */
 const HEADER_SIZE = 44;
@@ -142,17 +142,14 @@ export class Batch<Op extends Operation> extends Request {
     if (this.importing && this.queue.move!.introduces(script.lua)) this.sendSource = true;
     const { source, sha } = this.importing ? forImporter(script.lua) : script.lua;
     const command = this.sendSource ? 'eval' : 'evalsha';
-    const resp = new RespWriter().add(command).add(this.sendSource ? source : sha);
-    if (this.importing) resp.addAll(importerKeys(this.group.deployment.keys, this.slot));
-    resp.add(keys.length + (previous ? 1 : 0) + (index ? 1 : 0) + (gate ? 1 : 0)).addAll(keys);
-    if (previous) resp.add(previous.receiptKey);
-    if (index) resp.add(index);
-    if (gate) resp.add(gate);
-    resp.addAll(args);
-    if (script.stamp) resp.add(script.stamp(connection, this.slot));
+    const head: Argument[] = [command, this.sendSource ? source : sha];
+    if (this.importing) head.push(...importerKeys(this.group.deployment.keys, this.slot));
+    const frameKeys = [previous?.receiptKey, index, gate].filter((key) => key !== undefined);
+    const words = head.concat(keys.length + frameKeys.length, keys, frameKeys, args);
+    if (script.stamp) words.push(script.stamp(connection, this.slot));
     const send = () => {
       this.announce(connection);
-      void sendEncoded(connection.client, command, resp.toBuffer(), script.binary).then(
+      void sendEncoded(connection.client, command, encodeCommand(words), script.binary).then(
         (reply) => this.answered(connection, reply as unknown[]),
         (error: Error) => this.interrupted(error),
       );
