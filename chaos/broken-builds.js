@@ -106,7 +106,7 @@ export const BROKEN_BUILDS = {
   abandoned: [
     {
       file: 'once/once.options.ts',
-      after: "rerun: choice === 'rerun'",
+      after: "rerun = choice === 'rerun'",
       insert: ' || true',
     },
   ],

@@ -8,8 +8,7 @@ import {
 import type { Duration } from '../common/checks.js';
 import { MIN_LEASE_MS } from '../lock/lock.options.js';
 import type { ResolvedLockOptions } from '../lock/lock.options.js';
-import { NO_TERMS, OnceAction } from './store/once.operation.js';
-import type { Terms } from './store/once.operation.js';
+import { OnceAction, Terms } from './store/once.operation.js';
 
 /** What `OnceService.run` and `@Idempotent` have in common. */
 export interface RunOptions {
@@ -53,7 +52,7 @@ export function defaultRunOptions(locks: ResolvedLockOptions): ResolvedRunOption
     wait: 10_000,
     replicas: locks.quorum ? 'auto' : locks.replicas,
   } as const;
-  const terms = { ...NO_TERMS, action: OnceAction.begin, ms: lock.lease, keep: DAY_MS };
+  const terms = new Terms(OnceAction.begin, lock.lease, DAY_MS);
   return { lock, terms, retryOn: undefined };
 }
 
@@ -65,17 +64,23 @@ export function resolveRunOptions(
 ): ResolvedRunOptions {
   checkKnown(options, known, where);
   const { keepFor, wait, lease, onAbandoned, retryOn } = options;
-  let { lock, terms } = defaults;
+  let { lock } = defaults;
+  let { keep, rerun } = defaults.terms;
   if (wait !== undefined) lock = { ...lock, wait: checkWait(wait, where) };
   if (lease !== undefined) {
     lock = { ...lock, lease: checkDuration(lease, where, 'lease', MIN_LEASE_MS) };
-    terms = { ...terms, ms: lock.lease };
   }
-  if (keepFor !== undefined) terms = { ...terms, keep: checkDuration(keepFor, where, 'keepFor') };
+  if (keepFor !== undefined) keep = checkDuration(keepFor, where, 'keepFor');
   if (onAbandoned !== undefined) {
     const choice = checkOneOf(onAbandoned, where, 'onAbandoned', ['reject', 'rerun']);
-    terms = { ...terms, rerun: choice === 'rerun' };
+    rerun = choice === 'rerun';
   }
   if (retryOn !== undefined) checkFunction(retryOn, where, 'retryOn');
-  return { lock, terms, retryOn };
+  // Most calls give only a fingerprint.
+  if (
+    lock === defaults.lock &&
+    (keepFor ?? onAbandoned ?? retryOn ?? defaults.retryOn) === undefined
+  )
+    return defaults;
+  return { lock, terms: new Terms(OnceAction.begin, lock.lease, keep, rerun), retryOn };
 }

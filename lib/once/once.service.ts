@@ -12,8 +12,8 @@ import { decodeOutcome, encodeValue, holdsValue } from './outcome.js';
 import type { Jsonified } from './outcome.js';
 import { freesKey } from './run.js';
 import type { OnceRun } from './run.js';
-import { NO_TERMS, OnceAction, OnceOperation } from './store/once.operation.js';
-import type { Inspection, Terms } from './store/once.operation.js';
+import { OnceAction, OnceOperation, Terms } from './store/once.operation.js';
+import type { Inspection } from './store/once.operation.js';
 
 /** What `OnceService.run` gives. */
 export interface OnceResult<T> {
@@ -80,7 +80,7 @@ export class OnceService {
       await (begun ? run.fail(error, freesKey(claim, error, true)) : run.free());
       throw error;
     }
-    const [outcome, plain] = encodeValue(value);
+    const { outcome, plain } = encodeValue(value);
     await run.finish(outcome);
     if (!plain && holdsValue(outcome)) value = decodeOutcome(outcome);
     return { value: value as never, replayed: false };
@@ -129,7 +129,7 @@ export class OnceService {
     const { store, runs } = this.flights;
     const replicas = action === OnceAction.inspect ? 0 : runs.defaults.lock.replicas;
     return new Promise((answered, failed) => {
-      const terms = { ...NO_TERMS, action };
+      const terms = new Terms(action);
       store.send(new OnceOperation(terms, key, '', '', extra, replicas, { answered, failed }));
     });
   }

@@ -84,17 +84,26 @@ function sized(kind: string, json: string): string {
   return fits ? kind + json : TOO_LARGE;
 }
 
-/** A result as an outcome, and whether that gives it back as it is. */
-export function encodeValue(value: unknown, withDates = false): [outcome: string, plain: boolean] {
-  if (value === undefined) return [Kind.nothing, true];
+/** A result as an outcome. A class, since V8 puts literals that outlive a round trip in its old heap. */
+class Encoded {
+  constructor(
+    readonly outcome: string,
+    /** Whether the outcome gives the result back as it is. */
+    readonly plain: boolean,
+  ) {}
+}
+
+export function encodeValue(value: unknown, withDates = false): Encoded {
+  if (value === undefined) return new Encoded(Kind.nothing, true);
   try {
     const plain = isPlain(value);
     const marked = withDates && !plain;
     const json = JSON.stringify(value, marked ? markDates : undefined) as string | undefined;
     if (json === undefined) throw new NotKept('it is not JSON');
-    return [sized(marked ? Kind.dated : Kind.json, json), plain];
+    return new Encoded(sized(marked ? Kind.dated : Kind.json, json), plain);
   } catch (error) {
-    return [Kind.notKept + (error instanceof NotKept ? error.message : 'it is not JSON'), false];
+    const why = error instanceof NotKept ? error.message : 'it is not JSON';
+    return new Encoded(Kind.notKept + why, false);
   }
 }
 
@@ -118,7 +127,7 @@ export function encodeError(error: unknown): string {
     stored.response = error.getResponse();
     stored.ours = error instanceof InterlockError;
   }
-  const [outcome] = encodeValue(stored);
+  const { outcome } = encodeValue(stored);
   return outcome[0] === Kind.json ? Kind.error + outcome.slice(1) : outcome;
 }
 

@@ -7,8 +7,8 @@ import type { Claim } from './claim.js';
 import type { Flight } from './flight.js';
 import { encodeError, Kind } from './outcome.js';
 import type { Runs } from './runs.js';
-import { OnceAction, OnceOperation } from './store/once.operation.js';
-import type { Receiver, Terms } from './store/once.operation.js';
+import { OnceAction, OnceOperation, Terms } from './store/once.operation.js';
+import type { Receiver } from './store/once.operation.js';
 
 const RETRY_MS = 250;
 const GONE = 'its record was forgotten or taken over';
@@ -203,7 +203,7 @@ export class Run implements OnceRun, Receiver, TimerTask {
   ): OnceOperation {
     const { attempt, generation, token } = this;
     const { key, fingerprint, options } = this.claim;
-    const terms = { action, ms, keep, rerun, attempt, generation };
+    const terms = new Terms(action, ms, keep, rerun, attempt, generation);
     return new OnceOperation(terms, key, token, fingerprint, extra, options.replicas, receiver);
   }
 

@@ -118,7 +118,7 @@ export class HandlerRun {
     if ('error' in ending) return encodeError(ending.error);
     if (ending.streamed) return STREAM;
     // GraphQL's date scalars take nothing but a Date.
-    const [outcome, plain] = encodeValue(ending.value, this.transport === 'graphql');
+    const { outcome, plain } = encodeValue(ending.value, this.transport === 'graphql');
     // Without its class, a serializer would let through what it is meant to hide.
     if (this.recorder) {
       const replayable = plain && !answersByItself(this.context!);

@@ -5,20 +5,20 @@ import type { Operation } from '../../redis/batch/batch-script.js';
 export const OnceAction = { begin: 1, renew: 2, finish: 3, forget: 4, inspect: 5 } as const;
 
 /** What an operation does, and its numbers. Operations in a row often share them. */
-export interface Terms {
-  readonly action: (typeof OnceAction)[keyof typeof OnceAction];
-  /** The lease. */
-  readonly ms: number;
-  /** How long the record is kept after the run, or after its lease. */
-  readonly keep: number;
-  /** To begin, whether an abandoned run is run again. To finish, whether the key is given back. */
-  readonly rerun: boolean;
-  /** Of the run that is renewed or finished. With them it puts back a record that Redis has lost. */
-  readonly attempt: number;
-  readonly generation: number;
+export class Terms {
+  constructor(
+    readonly action: (typeof OnceAction)[keyof typeof OnceAction],
+    /** The lease. */
+    readonly ms = 0,
+    /** How long the record is kept after the run, or after its lease. */
+    readonly keep = 0,
+    /** To begin, whether an abandoned run is run again. To finish, whether the key is given back. */
+    readonly rerun = false,
+    /** Of the run that is renewed or finished. With them it puts back a record that Redis has lost. */
+    readonly attempt = 0,
+    readonly generation = 0,
+  ) {}
 }
-
-export const NO_TERMS = { ms: 0, keep: 0, rerun: false, attempt: 0, generation: 0 };
 
 /** As in `lua/parts/actions.lua`: an outcome that is kept for less is also handed to its waiters. */
 export const HAND_OVER_MS = 30_000;
