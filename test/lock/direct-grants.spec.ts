@@ -110,6 +110,20 @@ test('so does one that froze a moment earlier', async () => {
   expect((await t.rival.inspect('k')).ttlMs).toBeLessThanOrEqual(2000);
 });
 
+test('so does one that froze before it came first in the queue, however lately it had asked', async () => {
+  const app = await warmProcess();
+  const held = await t.rival.acquire('k');
+  const ahead = t.locks.acquire('k', { holdAtLeast: 1 });
+  await queueLength(t.rival, 'k', 1);
+  app.child.send(0);
+  await queueLength(t.rival, 'k', 2);
+  app.child.kill('SIGSTOP');
+  await held.release();
+  await (await ahead).release();
+  await until(async () => (await t.rival.inspect('k')).waiting === 0);
+  expect((await t.rival.inspect('k')).ttlMs).toBeLessThanOrEqual(2000);
+});
+
 test('one that is cut off at its start is signalled before the next holder starts', async () => {
   const wasSent = await spy();
   await until(async () => {

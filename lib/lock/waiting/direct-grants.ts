@@ -15,9 +15,8 @@ export interface Heartbeat {
 }
 
 /**
- * Decides which waiters may start on the message that wakes them, without claiming the lock first.
- * Redis gives such a waiter its whole lease, so one that freezes just before its turn blocks the lock
- * as a holder would. So it is only done where it pays: on keys that are held briefly.
+ * Decides which waiters claim the lock while the holder before them is still at work, and then start
+ * on the message that grants it. A claim stands only for a moment, so it is for keys that are held briefly.
  */
 export class DirectGrants {
   /** Keys that this process last had to wait for, and then held briefly. */

@@ -1,13 +1,16 @@
 -- Waiters, in the order of their tickets. Making room does not grant the lock: it reserves it for
 -- the head of the queue, as a holder whose lease ends when its process stops counting as alive.
--- The waiter's next acquire then starts the real lease and gets the fence. Only a waiter that asks for
--- it, and is known to be alive, is granted the lock directly: it gets its whole lease, and a message
--- with the fence, on which it can start.
+-- The waiter's next acquire then starts the real lease and gets the fence.
+--
+-- A waiter whose token asks for it is woken one turn early, when it becomes the head. What it sends
+-- then is a claim in advance, on which it is granted the lock directly: it gets its whole lease, and a
+-- message with the fence.
 --@include holders.lua
 
 local ALIVE_MS = 2000
--- A direct grant to a dead process would block the lock for a lease, so its heartbeat must be this new.
-local RECENT_MS = 100
+-- How long a claim in advance stands. A process that dies after one blocks the lock as a holder does.
+local CLAIM_MS = 100
+local DIRECT_TOKEN = '%dd(%d+)%.(.*)$'
 
 -- The tokens that were reserved in this batch.
 local reserved = {}
@@ -31,11 +34,12 @@ end
 local listening = {}
 
 -- The lease to grant this waiter directly, or nothing if it is to claim the lock.
-local function direct_lease(token, alive_until)
-  local ms, process = string.match(token, '%dd(%d+)%.(.*)$')
-  if not ms or alive_until - ALIVE_MS + RECENT_MS < now then
+local function direct_lease(lock, token)
+  local ms, process = string.match(token, DIRECT_TOKEN)
+  if not ms or (lock.alive[token] or 0) <= now then
     return nil
   end
+  lock.alive[token] = nil
   if listening[process] == nil then
     local receivers = redis.pcall('PUBLISH', ARGV[3] .. process, '')
     listening[process] = type(receivers) == 'number' and receivers > 0
@@ -44,6 +48,7 @@ local function direct_lease(token, alive_until)
 end
 
 local function advance(lock)
+  local new_head
   while lock.alive and not pause_left and (lock.used == 0 or lock.permits ~= WRITE) do
     local queue = lock.key .. '#queue'
     local first = call('ZRANGE', queue, '0', '1')
@@ -52,11 +57,12 @@ local function advance(lock)
       local alive_until = lock.alive[process_of(token)] or 0
       local permits, weight = share_of(token)
       if alive_until > now and not fits(lock, permits, weight) then
-        return
+        break
       end
       call('ZREM', queue, token)
+      new_head = first[2]
       if alive_until > now and not expiry_of(lock, token) then
-        local lease = direct_lease(token, alive_until)
+        local lease = direct_lease(lock, token)
         add_holder(lock, token, permits, weight, lease and now + lease or alive_until)
         reserved[token] = true
         if lease then
@@ -71,6 +77,9 @@ local function advance(lock)
     end
     lock.changed = true
   end
+  if new_head and string.find(new_head, DIRECT_TOKEN) then
+    tell(new_head, new_head)
+  end
 end
 
 -- Puts a waiter in the queue, or proves its process alive. Gives 1 if it was not in the queue.
@@ -79,6 +88,9 @@ local function enqueue(lock, token, ticket)
   local added = call('ZADD', queue, string.format('%d', ticket), token)
   lock.alive, lock.had_queue = lock.alive or {}, true
   lock.alive[process_of(token)] = now + ALIVE_MS
+  if string.find(token, DIRECT_TOKEN) and call('ZRANGE', queue, '0', '0')[1] == token then
+    lock.alive[token] = now + CLAIM_MS
+  end
   lock.changed = true
   return added
 end

@@ -7,7 +7,8 @@
 -- used            the weight of all holders
 -- expires, token  one holder, which is all that most locks have (an empty token if there is none)
 -- alive           only while the sorted set <key>#queue has waiters: a MessagePack map that tells
---                 until when each of their processes counts as alive
+--                 until when each of their processes counts as alive, and under its token until when
+--                 the first one's claim in advance stands
 --
 -- A token is "w<n>.<process>" for a writer, or "s<permits>,<weight>,<n>.<process>". After <n>,
 -- "d<ms>" asks for a direct grant with that lease: see queue.lua.
