@@ -17,7 +17,8 @@ const evenlySpaced = (count: number) =>
  */
 export const BASE_SLOTS: readonly number[] = evenlySpaced(16);
 const SPREAD_SLOTS: readonly number[] = evenlySpaced(128);
-const ALL_SLOTS = [...SPREAD_SLOTS, ...BASE_SLOTS];
+/** In the direction that keys move, so that a walk through them misses none. */
+export const ALL_SLOTS: readonly number[] = [...BASE_SLOTS, ...SPREAD_SLOTS];
 
 const PARENTS = new Map(SPREAD_SLOTS.map((slot, i) => [slot, BASE_SLOTS[i >> 3]!]));
 

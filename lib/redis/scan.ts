@@ -2,10 +2,12 @@ import type { Redis } from 'ioredis';
 import type { Page } from '../common/listing.js';
 import type { ConnectionManager } from './connection-manager.js';
 import type { Connection } from './connection/connection.js';
+import { ALL_SLOTS, BASE_SLOTS, parentOf } from './key-space.js';
 import { now } from './timers.js';
 
 /** How many keys Redis looks at in one step, which takes it under a millisecond. */
 const KEYS_PER_STEP = 500;
+const SECOND_PASS = `${BASE_SLOTS.length}..0`;
 
 /** One of the package's keys. */
 export interface FoundKey {
@@ -20,15 +22,24 @@ export const literal = (text: string): string => text.replace(/[\\*?[\]]/g, '\\$
 /**
  * One step of a `SCAN` over every primary, for the package's keys whose name starts with `start` and
  * then has each of `pieces`, in order. A cursor names a primary by a slot, which outlasts a failover.
+ *
+ * Spreading takes keys to primaries that a pass has left behind. So the slots of format 1 have one
+ * pass, and those of format 2 another after it.
  */
 export async function scanKeys(
-  { keys, main, topology }: ConnectionManager,
+  manager: ConnectionManager,
   [start, ...pieces]: [start: string, ...pieces: string[]],
   cursor = '0..0',
 ): Promise<Page<FoundKey>> {
+  const { keys, main, spreader, topology } = manager;
+  const walk = () => (keys.slots.length > 1 ? ALL_SLOTS : keys.slots);
   const [, index = 0, server, position] = /^(\d+)\.(\w*)\.(\d+)$/.exec(cursor) ?? [];
-  const slot = keys.slots[Number(index)];
+  const slot = walk()[Number(index)];
   if (slot === undefined) return { items: [] };
+  const inSecondPass = Number(index) >= BASE_SLOTS.length;
+  if (keys.format === 2 && !inSecondPass) return scanKeys(manager, [start, ...pieces], SECOND_PASS);
+  const isOfPass = (each: number) =>
+    walk().length === 1 || (parentOf(each) !== undefined) === inSecondPass;
   const step = async ({ client, server: { runId = '' } }: Connection) => {
     const rest = [start, ...pieces.filter(Boolean)].map(literal).join('*');
     const pattern = `${literal(keys.prefix)}${keys.clustered ? '{*}:' : ''}${rest}*`;
@@ -40,15 +51,22 @@ export async function scanKeys(
   const [id, next, found] = await main.use(slot, step, { repeatable: true });
   const nameAt = (key: string) =>
     keys.clustered ? key.indexOf('}:', keys.prefix.length) + 2 : keys.prefix.length;
-  const items = found
+  let items = found
     .map((key) => ({ key, name: key.slice(nameAt(key)) }))
-    .filter(({ name }) => name.startsWith(start));
+    .filter(({ key, name }) => name.startsWith(start) && isOfPass(keys.slotOf(key)));
+  if (keys.format !== 1 && !inSecondPass) {
+    // Left to the second pass, they are listed only once.
+    await spreader.carrier.carryEach(items.map(({ name }) => name));
+    items = [];
+  }
   if (next !== '0') return { items, cursor: `${index}.${id}.${next}` };
-  const owners = keys.slots.map((each) => topology.addressOf(each));
+  const owners = walk().map((each) => isOfPass(each) && topology.addressOf(each));
   const following = owners.findIndex(
-    (owner, i) => i > Number(index) && owners.indexOf(owner) === i,
+    (owner, i) => owner !== false && i > Number(index) && owners.indexOf(owner) === i,
   );
-  return following < 0 ? { items } : { items, cursor: `${following}..0` };
+  if (following >= 0) return { items, cursor: `${following}..0` };
+  const goesOn = !inSecondPass && walk().length > 1 && (await spreader.hasBegun());
+  return goesOn ? { items, cursor: SECOND_PASS } : { items };
 }
 
 /** A key's value, and the time in milliseconds on its server when that was read. */

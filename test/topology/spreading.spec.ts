@@ -1,7 +1,7 @@
 // From format 1 to format 2, on a small Cluster that is told to spread. test/slow has the large ones.
 import { defineScript, OnceService, RateLimitService, ScriptService } from 'nestjs-interlock';
 import { ConnectionManager } from '../../lib/redis/connection-manager.js';
-import { BASE_SLOTS } from '../../lib/redis/key-space.js';
+import { BASE_SLOTS, childrenOf } from '../../lib/redis/key-space.js';
 import { queueLength } from '../lock/support.js';
 import { onCleanup } from '../support/cleanup.js';
 import { startCluster } from '../support/topologies.js';
@@ -176,7 +176,43 @@ test('the lists find what has been carried over, and what has not', async () => 
   await Promise.all([limiter.peek(policy, 'ann'), locks.inspect('ann')]);
   const [limited, held] = [await collect(limiter.limited()), await collect(locks.list())];
   expect(new Set(limited.map(({ subject }) => subject))).toEqual(new Set(['ann', 'bob']));
+  expect(limited).toHaveLength(2);
   expect(new Set(held.map(({ key }) => key))).toEqual(new Set(['ann', 'bob']));
+});
+
+test.each([
+  ['before', true],
+  ['during', false],
+])('a list misses no row whose key moves, if spreading begins %s it', async (_, before) => {
+  // Keys then move from the primary that is scanned last to the one that is scanned first.
+  const { primary: first } = await cluster.shardOf(BASE_SLOTS[0]);
+  for (const slot of childrenOf(BASE_SLOTS[15]))
+    if ((await cluster.shardOf(slot)).primary !== first) await cluster.moveSlot(slot, first);
+  const [lister, mover] = [await startUnaware(), await startUnaware()];
+  const subjects = namesOf(200, 'user-');
+  await Promise.all(subjects.map((subject) => mover.limiter.block(policy, subject, '1h')));
+  if (before) await lister.spreader.begin();
+  let page = await lister.limiter.limitedPage({});
+  const rows = [...page.items];
+  await mover.spreader.begin();
+  await mover.spreader.proceed();
+  if (before) lister.keys.advance(2);
+  while (page.cursor) {
+    page = await lister.limiter.limitedPage({}, page.cursor);
+    rows.push(...page.items);
+  }
+  expect(new Set(rows.map(({ subject }) => subject))).toEqual(new Set(subjects));
+  if (before) expect(rows).toHaveLength(subjects.length);
+});
+
+test('every app logs the beginning and the end, whoever spreads', async () => {
+  const lines = [];
+  const [{ spreader }, operator] = [await start(), await startUnaware()];
+  spreader['logger'].log = (line) => lines.push(line);
+  await operator.spreader.begin();
+  await operator.spreader.proceed();
+  await until(() => lines.length > 1);
+  expect(lines).toEqual([expect.stringMatching(/^Spreading/), expect.stringMatching(/now spread/)]);
 });
 
 test('keys that are too large for one step are carried in several', async () => {

@@ -3,10 +3,10 @@ import type { Argument } from '../batch/batch-script.js';
 import type { ConnectionManager } from '../connection-manager.js';
 import type { ConnectionGroup } from '../connection/connection-group.js';
 import type { UseOptions } from '../connection/single-request.js';
-import { parentOf } from '../key-space.js';
+import { parentOf, spreadSlotFor } from '../key-space.js';
 import { SPREAD_LUA } from '../lua.generated.js';
 import { runScript } from '../migration/run-script.js';
-import { INDEXES, SLOT_WIDE } from './names.js';
+import { INDEXES, ownerOf, SLOT_WIDE } from './names.js';
 
 const SPREAD = lua(SPREAD_LUA);
 /** Keys in one script call, which then holds Redis for a few milliseconds. */
@@ -44,6 +44,18 @@ export class Carrier {
    */
   async carry(slot: number, names: readonly string[]): Promise<string[]> {
     return (await Promise.all(inSteps(names).map((some) => this.step(slot, some)))).flat();
+  }
+
+  /** Carries each key that has an owner to that owner's slot. */
+  async carryEach(names: readonly string[]): Promise<string[]> {
+    const bySlot = new Map<number, string[]>();
+    for (const name of names) {
+      const owner = ownerOf(name);
+      if (owner === undefined) continue;
+      const slot = spreadSlotFor(owner);
+      if (!bySlot.get(slot)?.push(name)) bySlot.set(slot, [name]);
+    }
+    return (await Promise.all(Array.from(bySlot, ([slot, own]) => this.carry(slot, own)))).flat();
   }
 
   /** Deletes keys that have been carried, but for those that other slots need as well. */

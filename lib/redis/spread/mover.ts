@@ -1,8 +1,8 @@
 import { randomUUID } from 'node:crypto';
 import type { ConnectionManager } from '../connection-manager.js';
-import { childrenOf, spreadSlotFor } from '../key-space.js';
+import { childrenOf } from '../key-space.js';
 import type { Carrier } from './carrier.js';
-import { ownerOf, SLOT_WIDE } from './names.js';
+import { SLOT_WIDE } from './names.js';
 import { scanSlot } from './slot-scan.js';
 
 /** How long others leave a slot to a process that has died while emptying it. */
@@ -20,18 +20,9 @@ export class Mover {
   /** Empties a retired slot. False if another process is at it, or it is moving to another node. */
   async empty(parent: number): Promise<boolean> {
     const { carrier } = this;
-    const children = childrenOf(parent);
     const claim = () => carrier.claim(parent, this.id, CLAIM_MS);
     const carryAll = async (names: string[]) => {
-      const bySlot = new Map<number, string[]>(children.map((slot) => [slot, []]));
-      for (const name of names) {
-        const owner = ownerOf(name);
-        if (owner !== undefined) bySlot.get(spreadSlotFor(owner))?.push(name);
-      }
-      const carried = await Promise.all(
-        Array.from(bySlot, ([slot, own]) => carrier.carry(slot, own)),
-      );
-      await carrier.drop(parent, carried.flat());
+      await carrier.drop(parent, await carrier.carryEach(names));
       return claim();
     };
     if (!(await claim())) return false;
@@ -42,7 +33,7 @@ export class Mover {
       await carrier.carry(slot, SLOT_WIDE);
       await carrier.mark(slot, 'moved');
     };
-    await Promise.all(children.map(close));
+    await Promise.all(childrenOf(parent).map(close));
     await carrier.mark(parent, 'moved');
     return true;
   }

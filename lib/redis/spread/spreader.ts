@@ -3,6 +3,7 @@ import { RedisRefusedError } from '../../common/errors.js';
 import { repeatUntilClosed } from '../background.js';
 import type { ConnectionManager } from '../connection-manager.js';
 import { BASE_SLOTS } from '../key-space.js';
+import type { Format } from '../key-space.js';
 import { readValues } from '../scan.js';
 import { Carrier } from './carrier.js';
 import { hasConnected } from './first-release.js';
@@ -15,7 +16,9 @@ const MAP_ROUNDS = 60;
 const MAX_SKEW = 1.25;
 
 export const SPREAD_HINT =
-  'Once no process of 0.1.0 is left, and none will be started again, run `npx nestjs-interlock spread`.';
+  'Once no process of 0.1.0 is left, and none will be started again, run ' +
+  '`npx nestjs-interlock spread --redis <a node of this Cluster>`. A Cluster in `rateLimit.redis` ' +
+  'needs a run of its own.';
 
 /** What a slot of format 1 says about the format. */
 interface Marks {
@@ -47,6 +50,8 @@ export class Spreader {
   /** By retired slot, its last fence, which only 0.1.0 can still change. */
   private readonly fences = new Map<number, string | undefined>();
   private proceeding: Promise<number> | undefined;
+  /** The format that the log has last told of. */
+  private told: Format = 1;
   private busy = false;
   private rounds = 0;
 
@@ -64,6 +69,8 @@ export class Spreader {
   /** Learns the format from the servers that are up, and follows it from then on. Never rejects. */
   async start(): Promise<void> {
     await this.attempt(() => this.survey(true));
+    if (this.manager.keys.format === 2) this.told = 2;
+    this.tellProgress();
     if (!this.manager.closed) repeatUntilClosed(this.manager, ROUND_MS, () => this.round());
   }
 
@@ -76,6 +83,13 @@ export class Spreader {
     await main.ask(slot, (client) => client.pttl(absent), [absent]);
     await Promise.all(BASE_SLOTS.map((each) => this.carrier.mark(each, 'moving')));
     keys.advance('spreading');
+  }
+
+  /** Asks Redis, since this process may not have heard yet. */
+  async hasBegun(): Promise<boolean> {
+    const { keys } = this.manager;
+    if (keys.format === 1) await this.read(BASE_SLOTS);
+    return keys.format !== 1;
   }
 
   /** Empties the retired slots that it can, and gives how many are left. */
@@ -94,12 +108,13 @@ export class Spreader {
     if (left > 0) return left;
     await Promise.all(BASE_SLOTS.map((slot) => this.carrier.mark(slot, 'done')));
     keys.advance(2);
-    this.logger.log('The keys are now spread over 128 Cluster slots (format 2).');
+    this.tellProgress();
     return 0;
   }
 
   private round(): void {
     const { keys, topology } = this.manager;
+    this.tellProgress();
     if (++this.rounds % MAP_ROUNDS === 0 && keys.format === 1) topology.refresh();
     // Every slot tells, so one at a time will do. A slow one must not hold up the next round.
     const slots = this.reachable();
@@ -126,7 +141,7 @@ export class Spreader {
 
   /** Looks for release 0.1.0 at boot and before spreading, and spreads if that is due and safe. */
   private async survey(booting: boolean): Promise<void> {
-    const { keys, topology } = this.manager;
+    const { keys } = this.manager;
     if (!booting && (this.pinned || !this.isDue)) return this.tellIfPinned();
     const slots = this.reachable();
     const marks = await this.read(slots);
@@ -136,11 +151,7 @@ export class Spreader {
       await Promise.all(slots.map((slot) => this.pin(slot)));
     }
     if (this.pinned || !this.isDue || slots.length < BASE_SLOTS.length) return this.tellIfPinned();
-    if (!Spreader.beginsByItself) return;
-    await this.begin();
-    this.logger.log(
-      `Spreading the keys over the Cluster's ${topology.primaries().size} primaries.`,
-    );
+    if (Spreader.beginsByItself) await this.begin();
   }
 
   /** Later releases write a slot's generation before its first fence. */
@@ -175,6 +186,15 @@ export class Spreader {
   private reachable(): number[] {
     const { main, topology } = this.manager;
     return BASE_SLOTS.filter((slot) => main.connections.get(topology.addressOf(slot)!)?.ready);
+  }
+
+  /** Whichever process does the work. */
+  private tellProgress(): void {
+    const { format } = this.manager.keys;
+    if (format === this.told) return;
+    if (this.told === 1) this.logger.log('Spreading the keys over 128 Cluster slots.');
+    if (format === 2) this.logger.log('The keys are now spread over 128 Cluster slots (format 2).');
+    this.told = format;
   }
 
   private tellIfPinned(): void {
