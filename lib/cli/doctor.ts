@@ -45,7 +45,7 @@ async function examinePrimaries(app: App, target: Target, inQuorum: boolean): Pr
       if (where.length === addresses.length) return finding;
       return { ...finding, message: `On ${where.join(', ')}: ${finding.message}` };
     }),
-    ...spreadFindings(manager),
+    ...(await spreadFindings(app)),
   ];
 }
 

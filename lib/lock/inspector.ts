@@ -23,6 +23,12 @@ export function checkInstance(instance: unknown = `${hostname()}:${process.pid}`
   throw invalidOption(MODULE, 'instance', `at most ${MAX_INSTANCE_LENGTH} characters`, name);
 }
 
+const UNNAMED = 'process ';
+
+/** Whether Redis has no `instance` for this owner, as for every process of release 0.1.0. */
+export const isUnnamed = ({ instance }: LockOwner): boolean =>
+  instance.startsWith(UNNAMED) && instance.length === UNNAMED.length + PROCESS_ID_LENGTH;
+
 /** Reads locks for people: who holds them and since when, and which are held. */
 export class Inspector {
   /** By process id. A process never changes its name, but one that is not found may be yet. */
@@ -107,6 +113,6 @@ export class Inspector {
   private async ownerOf(token: string, fence: number, sinceMs: number): Promise<LockOwner> {
     const id = token.slice(-PROCESS_ID_LENGTH);
     const instance = id === this.runtime.processId ? this.instance : await this.names.fetch(id);
-    return { instance: instance ?? `process ${id}`, since: new Date(sinceMs), fence };
+    return { instance: instance ?? UNNAMED + id, since: new Date(sinceMs), fence };
   }
 }

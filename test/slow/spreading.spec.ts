@@ -1,8 +1,9 @@
 // Format 2 on Clusters of real sizes, and beside the real release 0.1.0.
 import { readFileSync } from 'node:fs';
-import { RateLimitService } from 'nestjs-interlock';
+import { OnceService, RateLimitService } from 'nestjs-interlock';
 import { ConnectionManager } from '../../lib/redis/connection-manager.js';
 import { BASE_SLOTS, childrenOf, KeySpace, spreadSlotFor } from '../../lib/redis/key-space.js';
+import { queueLength } from '../lock/support.js';
 import { statusesOf, useCli } from '../on-call/cli.js';
 import { recordingLogger } from '../support/app.js';
 import { onCleanup } from '../support/cleanup.js';
@@ -148,13 +149,23 @@ describe('on 10 primaries that release 0.1.0 uses', () => {
   });
   const spread = () => cli(url, 'spread');
 
+  async function rollBack() {
+    const page = readFileSync(new URL('../../docs/deployment.md', import.meta.url), 'utf8');
+    const [step] = /^2\. Delete the keys.*?^3\./ms.exec(page);
+    for (const [pattern] of step.matchAll(/interlock:[^`\s]+/g)) {
+      await onAll(cluster, async (client) => {
+        for (const key of await client.keys(pattern)) await client.del(key);
+      });
+    }
+  }
+
   test('both stay in format 1 until the operator spreads, and then all that it stored holds', async () => {
     const old = await startPeer({ nodes: cluster.nodes }, 'old');
     // It has not made a call yet.
     const app = await start(cluster, { timeout: '10s' });
     expect([app.keys.format, app.lines.join()]).toEqual([
       1,
-      expect.stringContaining('interlock spread'),
+      expect.stringMatching(/interlock spread --redis.*rateLimit\.redis/),
     ]);
     const fresh = await startPeer({ nodes: cluster.nodes }, 'new');
     await Promise.all([old('add', 50), fresh('add', 50)]);
@@ -182,6 +193,8 @@ describe('on 10 primaries that release 0.1.0 uses', () => {
     await onAll(cluster, (client) => client.script('FLUSH'));
     const doctor = await cli(url, 'doctor', '--json');
     expect(statusesOf(doctor).spread).toBe('warn');
+    // The command would wait for these leases to end.
+    await app.app.get(ConnectionManager).spreader.begin();
     await until(async () => (await spread()).code === 0, 60_000);
     await spreadFully(app);
     for (const one of policies) {
@@ -201,6 +214,24 @@ describe('on 10 primaries that release 0.1.0 uses', () => {
     expect(statusesOf(await cli(url, 'doctor', '--json')).spread).toBe('ok');
   });
 
+  test('spread refuses while it only holds a lock, and says when to try again', async () => {
+    const old = await startPeer({ nodes: cluster.nodes }, 'old');
+    await old('acquire', 'payout', { lease: '5m' });
+    old.kill();
+    expect(await spread()).toMatchObject({ code: 1, stdout: expect.stringContaining('try again') });
+    await onAll(cluster, async (client) => {
+      for (const key of await client.keys('*:receipt:*')) await client.del(key);
+    });
+    expect(await spread()).toMatchObject({ code: 1, stdout: expect.stringContaining('a lease') });
+    const { locks } = await start(cluster);
+    const waiter = locks.acquire('payout', { wait: '2m' });
+    await queueLength(locks, 'payout', 1);
+    expect(await spread()).toMatchObject({ code: 1, stdout: expect.stringContaining('a lease') });
+    await locks.forceRelease('payout');
+    await waiter;
+    expect((await spread()).code).toBe(0);
+  });
+
   test('its fences alone keep the Cluster in format 1', async () => {
     const old = await startPeer({ nodes: cluster.nodes }, 'old');
     await old('acquire', 'k');
@@ -217,14 +248,40 @@ describe('on 10 primaries that release 0.1.0 uses', () => {
     const reported = () =>
       app.lines.some((line) => line.startsWith('error: A process of release 0.1.0'));
     await until(async () => (await old('add', 1)) && reported(), 60_000);
+    await old('acquire', 'mistake', { lease: '5m' });
+    const [doctor, refusal] = [await cli(url, 'doctor', '--json'), await spread()];
+    expect([statusesOf(doctor).spread, doctor.code, refusal.code]).toEqual(['fail', 1, 1]);
     await app.app.close();
 
+    await rollBack();
     expect(await old('acquire', 'k')).toBeGreaterThan(fence);
-    await onAll(cluster, async (client) => {
-      for (const key of await client.keys('interlock:{*}:spread*')) await client.del(key);
-    });
     const again = await start(cluster);
     expect([again.keys.format, await again.locks.tryAcquire('k')]).toEqual([1, null]);
     expect(again.app.get(ConnectionManager).spreader.pinned).toBe(true);
   });
+
+  test('nothing from before the documented rollback comes back at the next spread', async () => {
+    const first = await start(cluster);
+    await spreadFully(first);
+    await first.limiter.block(policy, 'bob', '1h');
+    await first.app.get(OnceService).run('paid', () => 'before');
+    await first.app.close();
+    await rollBack();
+    const again = await start(cluster);
+    await spreadFully(again);
+    expect((await again.limiter.peek(policy, 'bob')).allowed).toBe(true);
+    expect((await again.app.get(OnceService).run('paid', () => 'after')).value).toBe('after');
+  });
+});
+
+test('the harness moves a slot although a MIGRATE times out', async () => {
+  const cluster = await running(startCluster());
+  const slot = new KeySpace('', 'interlock', true).slotOf('k');
+  const { source, target, finish } = await cluster.beginMove(slot);
+  await source.client.cluster('SETSLOT', slot, 'STABLE');
+  await source.client.set('k', 'v');
+  await source.client.cluster('SETSLOT', slot, 'MIGRATING', target.id);
+  await target.client.client('PAUSE', 5500, 'WRITE');
+  await finish();
+  expect(await target.client.get('k')).toBe('v');
 });

@@ -3,6 +3,7 @@ import type { Redis } from 'ioredis';
 import type { ConnectionManager } from '../connection-manager.js';
 import { BASE_SLOTS } from '../key-space.js';
 import { readValues } from '../scan.js';
+import type { FoundKey } from '../scan.js';
 import { scanSlot } from './slot-scan.js';
 
 /** Its scripts for locks and for limits, which it loads on every primary whenever it connects. */
@@ -35,16 +36,35 @@ export async function hasConnected(
 const isItsReceipt = (value: Buffer) =>
   /^\d+;$/.test(value.toString('latin1', 1, 1 + (value[0]! & 31)));
 
-/** Whether 0.1.0 has used a lock or limit within about its `timeout`. An idle process is not seen. */
-export async function isAtWork(manager: ConnectionManager): Promise<boolean> {
+/** Whether `test` holds for some page of the keys in the slots of format 1 that begin with `start`. */
+async function someKeys(
+  manager: ConnectionManager,
+  start: string,
+  test: (keys: FoundKey[], slot: number) => Promise<boolean>,
+): Promise<boolean> {
   let found = false;
   for (const slot of BASE_SLOTS) {
-    await scanSlot(manager, slot, 'receipt:', async (names) => {
-      const receipts = names.map((name) => ({ name, key: manager.keys.keyIn(slot, name) }));
-      found = (await readValues(manager, receipts)).some(({ value }) => isItsReceipt(value));
+    await scanSlot(manager, slot, start, async (names) => {
+      const keys = names.map((name) => ({ name, key: manager.keys.keyIn(slot, name) }));
+      found = await test(keys, slot);
       return !found;
     });
     if (found) return true;
   }
   return false;
 }
+
+/** Whether 0.1.0 has used a lock or limit within about its `timeout`. An idle process is not seen. */
+export const isAtWork = (manager: ConnectionManager): Promise<boolean> =>
+  someKeys(manager, 'receipt:', async (receipts) =>
+    (await readValues(manager, receipts)).some(({ value }) => isItsReceipt(value)),
+  );
+
+/** Whether a lock has an expiry in Redis, which only 0.1.0 gives it, with every grant and renewal. */
+export const hasLease = (manager: ConnectionManager): Promise<boolean> =>
+  someKeys(manager, 'lock:', async (keys, slot) => {
+    const ttls = keys
+      .filter(({ name }) => !name.includes('#'))
+      .map(({ key }) => manager.main.ask(slot, (client) => client.pttl(key), [key]));
+    return (await Promise.all(ttls)).some((ttl) => ttl >= 0);
+  });

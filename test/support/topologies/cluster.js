@@ -54,7 +54,13 @@ export class ClusterGroup extends Group {
       const reply = await source.client.callBuffer('CLUSTER', 'GETKEYSINSLOT', slot, count);
       const keys = /** @type {Buffer[]} */ (reply);
       if (keys.length === 0) return 0;
-      await source.client.migrate(target.host, target.port, '', 0, 5000, 'KEYS', ...keys);
+      // A MIGRATE that timed out may have left copies, and the source's keys are the true ones.
+      const args = [target.host, target.port, '', 0, 5000, 'REPLACE', 'KEYS', ...keys];
+      const migrate = () =>
+        source.client.call('MIGRATE', args).catch((/** @type {Error} */ error) => {
+          if (!/CLUSTERDOWN|IOERR/.test(error.message)) throw error;
+        });
+      await until(migrate, 30_000);
       return keys.length;
     };
     const finish = async () => {
