@@ -51,6 +51,21 @@ describe("what is concluded from a script's text", () => {
     },
   );
 
+  test.each([
+    `return redis.call('XADD', 's', 'MAXLEN', 2, '*', 'f', 'v')`,
+    `return redis.call('XTRIM', 's', 'MAXLEN', 2)`,
+    `redis.call('XTRIM', 's', 'MINID', 3)`,
+  ])('a last write trims its stream under runOnce too: %s', async (lua) => {
+    for (const id of [1, 2, 3, 4]) await redis.xadd('s', id, 'f', 'v');
+    await scripts.runOnce(script(lua), 'id', {});
+    expect(await redis.xlen('s')).toBe(2);
+  });
+
+  test('a call after a semicolon in a table gives its real reply', async () => {
+    for (const id of [1, 2, 3]) await redis.xadd('s', id, 'f', 'v');
+    expect(await run(`return { 0; redis.call('XTRIM', 's', 'MINID', 2); 0 }`)).toEqual([0, 1, 0]);
+  });
+
   test('a key that the last write of one call deleted is missing for the next', async () => {
     const count = script(`redis.call('INCR', 'n')
       if ARGV[1] == 'fail' then error('undo') end
@@ -164,4 +179,15 @@ describe('long strings in a reply', () => {
       for (const key of await redis.keys('*receipt*')) expect(await redis.pttl(key)).not.toBe(-1);
     },
   );
+
+  test('may add up to more than APPEND takes', async () => {
+    const own = await setUp({}, {}, ['proto-max-bulk-len 1mb']);
+    const large = script(`local text = string.rep('x', 600000)
+      return { redis.call('INCR', 'n'), text, text .. 'y' }`);
+    for (const n of [1, 2]) {
+      if (n === 2) void own.proxy.dropNextReply();
+      const [count, ...texts] = await own.scripts.run(large);
+      expect([count, ...texts.map((text) => text.length)]).toEqual([n, 600000, 600001]);
+    }
+  });
 });

@@ -100,6 +100,16 @@ class Words {
     });
   }
 
+  /** For each place, whether it is among a table's fields, where a `;` ends no statement. */
+  inTables(): boolean[] {
+    const open: string[] = [];
+    return this.all.map((word) => {
+      if (word === '{' || OPENS_BLOCK.has(word)) open.push(word);
+      else if (word === '}' || CLOSES_BLOCK.has(word)) open.pop();
+      return open.at(-1) === '{';
+    });
+  }
+
   /** The calls of a local that is declared as the three tokens at `i`, if it is only ever called. */
   callsOfAlias(i: number): number[] | undefined {
     const { all } = this;
@@ -118,12 +128,13 @@ export function outlineOf(source: string): Outline {
   const words = new Words(tokens.map(({ text }) => text));
   const { all } = words;
   const inFunction = words.inFunctions();
+  const inTable = words.inTables();
 
   /** The callee's tokens are those from `first` to `last`. */
   const siteAt = (first: number, last: number, catches: boolean): CallSite => {
     const end = words.pastBrackets(last + 1);
     const returned = all[first - 1] === 'return';
-    const unread = words.startsStatement(first);
+    const unread = words.startsStatement(first) && !inTable[first];
     const ends = returned ? AFTER_RETURN.has(all[end]) : unread && words.endsPlainly(end);
     const isWhole = all[last + 3] === ',' || all[last + 3] === ')';
     return {

@@ -50,9 +50,10 @@ export class Routes {
     const rollsBack = mode.rollback && !mode.readOnly;
     const names = (commands: string[], among: readonly CallSite[]) =>
       among.some(({ command }) => commands.includes(command!));
-    const earlier = direct.filter(({ final }) => !final);
+    // Under runOnce no write is the last: the record comes after it.
+    const earlier = direct.filter(({ final }) => !final || mode.once);
     this.trims = rollsBack && (this.dynamic || names(['XADD', 'XTRIM'], earlier));
-    this.counts = names(COUNTERS, this.trims || mode.once ? sites : earlier);
+    this.counts = names(COUNTERS, this.trims ? sites : earlier);
 
     // A record or a trim comes after the script, and can fail. COPY's handler refuses some.
     const isLast = ({ final, command }: CallSite) =>

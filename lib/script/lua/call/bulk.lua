@@ -22,14 +22,15 @@ local function setBulkAside(reply)
     return { from = size - #text + 1, to = size }
   end)
   return function()
-    local head, count = struct.pack('>BI4', 0xdb, size), 0
-    local appended = type(redis.pcall('APPEND', KEYS[1], head)) == 'number'
-    for i = 1, appended and #strings or 0 do
-      raw('APPEND', KEYS[1], strings[i])
+    strings[0] = struct.pack('>BI4', 0xdb, size)
+    local at, count = 0, 0
+    while strings[at] and type(redis.pcall('APPEND', KEYS[1], strings[at])) == 'number' do
+      at = at + 1
     end
-    if not appended then
-      -- Either an ACL denies APPEND, or a full Redis has taken no receipt and refuses this too.
-      local receipt = (raw('MGET', KEYS[1])[1] or '') .. head .. table.concat(strings)
+    if strings[at] then
+      -- An ACL denies APPEND, or the receipt has outgrown proto-max-bulk-len, which does not bind SET.
+      -- Or a full Redis has taken no receipt, and refuses this too.
+      local receipt = (raw('MGET', KEYS[1])[1] or '') .. table.concat(strings, '', at)
       redis.pcall('SET', KEYS[1], receipt, 'XX', 'KEEPTTL')
     end
     swapItems(reply, function()
