@@ -41,7 +41,9 @@ function canonical(value: unknown): string {
 export function fingerprintOf(value: unknown, where: string): string {
   if (value === undefined) return '';
   try {
-    return digest(canonical(value)).slice(0, 22);
+    const text = canonical(value);
+    // In UTF-8 all lone surrogates are one character.
+    return digest(text.isWellFormed() ? text : Buffer.from(text, 'utf16le')).slice(0, 22);
   } catch (error) {
     if (!(error instanceof RangeError)) throw error;
     throw new InvalidKeyError(where, 'its fingerprint is circular, or nested too deeply.');
