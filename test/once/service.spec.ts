@@ -247,6 +247,12 @@ test('calls on one key in one batch see what those before them did', async () =>
   expect([forgotten, first.value, other.code]).toEqual([true, 'new', 'ID_REUSED']);
 });
 
+test('fingerprints that differ only in a lone surrogate are two', async () => {
+  await context.once.run('k', () => 1, { fingerprint: '\ud800' });
+  const error = await failureOf(context.once.run('k', never, { fingerprint: '\ud801' }));
+  expect(error.code).toBe('ID_REUSED');
+});
+
 test('a fingerprint of any size ignores the order of its members', async () => {
   for (const size of [3, 16, 17]) {
     const members = Array.from({ length: size }, (_, i) => [`m${(i * 7) % size}`, i]);
