@@ -1,16 +1,13 @@
 import { Session } from 'node:inspector/promises';
-import { jest } from '@jest/globals';
 import { Controller, Get } from '@nestjs/common';
+import { Locked, RateLimited } from 'nestjs-interlock';
+import { serve, sharedRedis } from '../rate-limit/support.js';
 import { onCleanup } from '../support/cleanup.js';
 
-// Reading the coverage can outlast a periodic check, which would then count as part of every call.
-jest.unstable_mockModule('../../lib/redis/background.js', () => ({ repeatUntilClosed() {} }));
-const { Locked, RateLimited } = await import('nestjs-interlock');
-const { serve, sharedRedis } = await import('../rate-limit/support.js');
-
 const server = sharedRedis();
+const CALLS = 100;
 
-/** The files of `lib/`, outside `redis/`, in which V8 sees a function run during each of five calls. */
+/** The files of `lib/`, outside `redis/`, in which V8 sees a function run for every call. */
 async function filesRunBy(call) {
   const session = new Session();
   session.connect();
@@ -18,25 +15,21 @@ async function filesRunBy(call) {
   await session.post('Profiler.enable');
   await session.post('Profiler.startPreciseCoverage', { callCount: true });
   onCleanup(() => session.post('Profiler.stopPreciseCoverage'));
-  // Timers and connections run in the background, but not during every call.
-  let always;
-  for (let i = 0; i < 5; i++) {
-    await call();
-    const { result } = await session.post('Profiler.takePreciseCoverage');
-    const files = result
-      .filter(({ url }) => url.includes(`${process.cwd()}/lib/`) && !url.includes('/lib/redis/'))
-      .filter(({ functions }) => functions.some(({ ranges }) => ranges[0].count > 0))
-      .map(({ url }) => url.split('/lib/').at(-1));
-    always = files.filter((file) => always?.includes(file) ?? true);
-  }
-  return [...new Set(always)];
+  // Timers and connections run in the background, but not once for every call.
+  for (let i = 0; i < CALLS; i++) await call();
+  const { result } = await session.post('Profiler.takePreciseCoverage');
+  const files = result
+    .filter(({ url }) => url.includes(`${process.cwd()}/lib/`) && !url.includes('/lib/redis/'))
+    .filter(({ functions }) => functions.some(({ ranges }) => ranges[0].count >= CALLS))
+    .map(({ url }) => url.split('/lib/').at(-1));
+  return [...new Set(files)];
 }
 
 @Controller()
 class Routes {
   @Get()
-  @RateLimited({ limit: 9, window: '1m' })
-  @RateLimited({ limit: 9, window: '1m', byRequest: (request) => request.path })
+  @RateLimited({ limit: 1000, window: '1m' })
+  @RateLimited({ limit: 1000, window: '1m', byRequest: (request) => request.path })
   get() {}
 
   @Locked('stock', { by: (sku) => sku })
