@@ -7,3 +7,9 @@ export function repeatUntilClosed(manager: ConnectionManager, ms: number, work: 
   const timer = shared(() => setInterval(work, ms).unref());
   manager.onClose(() => clearInterval(timer));
 }
+
+/** The slots to visit in this round, at most `perRound`, so that successive rounds visit them all. */
+export function slotsInRound(slots: readonly number[], perRound: number, round: number): number[] {
+  const stride = Math.ceil(slots.length / perRound);
+  return slots.filter((_, i) => i % stride === round % stride);
+}

@@ -4,7 +4,7 @@ import { lua } from './batch/batch-script.js';
 import type { ConnectionManager } from './connection-manager.js';
 import { SWEEP_LUA } from './lua.generated.js';
 import { runScript } from './migration/run-script.js';
-import { repeatUntilClosed } from './background.js';
+import { repeatUntilClosed, slotsInRound } from './background.js';
 
 const SWEEP = lua(SWEEP_LUA);
 const ROUND_MS = 2000;
@@ -55,9 +55,7 @@ export class Sweeper {
     if (this.busy) return;
     this.busy = true;
     const { slots } = this.manager.keys;
-    const stride = Math.ceil(slots.length / OWN_PER_ROUND);
-    const turn = this.rounds++ % stride;
-    const visits = new Set(slots.filter((_, i) => i % stride === turn));
+    const visits = new Set(slotsInRound(slots, OWN_PER_ROUND, this.rounds++));
     for (const slot of this.watched) {
       if (visits.add(slot).size >= WATCHED_PER_ROUND) break;
     }

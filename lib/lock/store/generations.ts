@@ -1,3 +1,4 @@
+import { slotsInRound } from '../../redis/background.js';
 import type { ConnectionGroup } from '../../redis/connection/connection-group.js';
 import type { Connection } from '../../redis/connection/connection.js';
 import { childrenOf } from '../../redis/key-space.js';
@@ -69,9 +70,7 @@ export class Generations {
   /** Of many slots it takes an evenly spaced part in turn, so that each turn reaches every server. */
   checkSome(): void {
     const { slots } = this.group.deployment.keys;
-    const stride = Math.ceil(slots.length / SLOTS_PER_TURN);
-    const turn = this.turns++ % stride;
-    void this.checkAll(slots.filter((_, i) => i % stride === turn));
+    void this.checkAll(slotsInRound(slots, SLOTS_PER_TURN, this.turns++));
   }
 
   private async check(slot: number): Promise<void> {
