@@ -95,10 +95,7 @@ export class Batch<Op extends Operation> extends Request {
   keysFor(connection: Connection): readonly RedisKey[] {
     if (this.keys.length === 0) this.encode(this.operations);
     const index = this.group.deployment.records.indexFor(connection, this.slot, now());
-    const more = [this.previousBatch()?.receiptKey, index, this.gate].filter(
-      (key) => key !== undefined,
-    );
-    return [...(this.keys as RedisKey[]), ...more];
+    return [...(this.keys as RedisKey[]), ...this.frameKeys(this.previousBatch(), index)];
   }
 
   protected prepare(connection: Connection): boolean {
@@ -144,7 +141,7 @@ export class Batch<Op extends Operation> extends Request {
     const command = this.sendSource ? 'eval' : 'evalsha';
     const head: Argument[] = [command, this.sendSource ? source : sha];
     if (this.importing) head.push(...importerKeys(this.group.deployment.keys, this.slot));
-    const frameKeys = [previous?.receiptKey, index, gate].filter((key) => key !== undefined);
+    const frameKeys = this.frameKeys(previous, index);
     const words = head.concat(keys.length + frameKeys.length, keys, frameKeys, args);
     if (script.stamp) words.push(script.stamp(connection, this.slot));
     const send = () => {
@@ -208,6 +205,11 @@ export class Batch<Op extends Operation> extends Request {
     return ahead?.state === 'sent' ? (ahead as Batch<Operation>) : undefined;
   }
 
+  /** The keys that follow the script's own, in the order in which `lua/batch.lua` expects them. */
+  private frameKeys(previous: Batch<Operation> | undefined, index: string | undefined): string[] {
+    return [previous?.receiptKey, index, this.gate].filter((key) => key !== undefined);
+  }
+
   /** With no receipt, a write on its keys right behind it would have to wait for its reply. */
   private holdsUpWrite(): boolean {
     const next = this.following;
@@ -216,8 +218,9 @@ export class Batch<Op extends Operation> extends Request {
 
   /** Whether a read of its keys that was to come first has to be sent again. */
   private overtookRead(): boolean {
+    let keys: RedisKey[] | undefined;
     for (let ahead = this.preceding; ahead; ahead = ahead.preceding) {
-      if (ahead.state !== 'replicating' && ahead.touches(this.namedKeys)) return true;
+      if (ahead.state !== 'replicating' && ahead.touches((keys ??= this.namedKeys))) return true;
     }
     return false;
   }
